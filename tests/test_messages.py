@@ -11,6 +11,7 @@ from wsn_sim.encoders.budget import budget_code
 from wsn_sim.encoders.huffman import huffman
 from wsn_sim.encoders.messages import split_tags, with_tags
 from wsn_sim.encoders.values import ValueCode
+from wsn_sim.wire import FrameFormat, FrameReader, Frames, RecordFormat
 
 fields = st.integers(0, 63).flatmap(lambda width: st.tuples(st.integers(0, 2**width - 1), st.just(width)))
 
@@ -89,6 +90,20 @@ def test_the_caps_hold_at_every_message_even_on_data_unlike_the_design(mean_bits
     assert messages.bits.max() <= max_bits
     assert (np.cumsum(messages.bits) <= mean_bits * np.arange(1, 301)).all()
     assert np.isfinite(code.unpack(messages.received(np.arange(300)))).all()
+
+
+@pytest.mark.parametrize(("mean_bits", "max_bits"), [(0.5, 9), (3, 3), (5.5, 20), (24, 56), (70, 200)])
+def test_a_reader_finds_each_message_s_end_without_decoding_it(mean_bits, max_bits):
+    rng = np.random.default_rng(2)
+    code = budget_code(rng.standard_normal((4096, 16)) * SPREADS, mean_bits, max_bits)
+    messages, _ = code.pack(1.5 * rng.standard_normal((200, 16)) * SPREADS, 1e6)
+    # One frame holds them all, end to end: the whole batch that ends with epoch 199.
+    body = "".join(messages.strings())
+    frame = bytes([0x30 | 199 % 16]) + Messages.from_strings([body]).data.tobytes()
+    records = RecordFormat.of([code.ends()], shared_frames=True)
+    reader = FrameReader(FrameFormat(records, period_ticks=1, parents=np.array([1, -1]), batch=200))
+    heard = reader.read(Frames.of([frame], [199], [0]))
+    assert Messages(heard.bits, heard.data).strings() == messages.strings()
 
 
 @pytest.mark.parametrize("width", [1, 5, 16, 32, 64])

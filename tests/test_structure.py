@@ -5,7 +5,7 @@ from tests.shared import ROOT
 # Each may import only those before it.
 LAYERS = [
     *("version", "errors", "arrays", "compiling", "threads", "watcher", "limits", "units", "settings"),
-    *("folders", "spreadsheet", "inference", "tables", "models", "fitting", "encoders", "network"),
+    *("folders", "spreadsheet", "wire", "inference", "tables", "models", "fitting", "encoders", "network"),
     *("simulation", "studies", "reporting", "api", "study_api", "examples", "terminal", "commands", "cli"),
     *("__init__", "__main__"),
 ]

@@ -10,6 +10,7 @@ from wsn_sim.compiling import compiled
 from wsn_sim.encoders import trellis
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.trellis import Levels, Runs
+from wsn_sim.wire import MessageEnds
 
 _MOST_LEVELS = 2048
 _PRICE = 0.25  # of a bit, in squared half-steps of the trellis
@@ -52,6 +53,9 @@ class BudgetCode:
 
     def unpack(self, messages: Received) -> Floats:
         return trellis.read(self.levels, self.runs, messages.data)
+
+    def ends(self) -> MessageEnds:
+        return trellis.ends(self.levels, self.runs)
 
     def squared_error(self, vectors: Floats) -> float:
         decoded = self.unpack(self.pack(vectors, 0.0)[0].received(np.arange(len(vectors))))

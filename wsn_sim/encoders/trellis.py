@@ -14,6 +14,8 @@ import numpy as np
 from wsn_sim.arrays import Bytes, Floats, Ints
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.huffman import huffman
+from wsn_sim.wire import MessageEnds
+from wsn_sim.wire.ends import STOP
 
 # Rows are states: the next state after an even level, after an odd one, and the set of levels in use.
 SCALAR = np.array([[0, 0, 0]])
@@ -136,6 +138,46 @@ def read(levels: Levels, runs: Runs, data: Bytes) -> Floats:
     vectors = np.empty((len(data), len(levels.counts)))
     _read(levels, runs, np.ascontiguousarray(data), vectors)
     return vectors
+
+
+def ends(levels: Levels, runs: Runs) -> MessageEnds:
+    """The Huffman trees, with each leaf joined to the root of the tree that reads the next run."""
+    starts = runs.offsets[:-1]
+    shortest = np.minimum.reduceat(runs.lengths.min(axis=0), starts)
+    longest = np.maximum.reduceat(runs.lengths.max(axis=0), starts)
+    if np.array_equal(shortest, longest):
+        return MessageEnds.fixed(int(longest.sum()))
+
+    # Row i of a run's tree for entry state s becomes the automaton's state
+    # states × offset + s × symbols + (symbols − 2 − i), so that the first root is state 0.
+    # Each tree's spare last row is reached by nothing, and the very last stands for the message's end.
+    states = len(levels.trellis)
+    symbol_counts = np.diff(runs.offsets)
+    final = states * runs.offsets[-1] - 1
+    roots = states * starts[:, None] + np.arange(states) * symbol_counts[:, None]
+    roots = np.vstack([roots, np.full(states, final)])
+    branches = np.full((final + 1, 2), STOP, np.int32)
+    for run, (start, symbols) in enumerate(zip(starts, symbol_counts, strict=True)):
+        exits = _walk(levels, runs.firsts[run], runs.firsts[run + 1])[1]
+        for state, root in enumerate(roots[run]):
+            tree = runs.trees[state, start : start + symbols - 1][::-1]
+            is_leaf = tree < 0
+            targets = root + symbols - 2 - tree
+            targets[is_leaf] = roots[run + 1, exits[state, -1 - tree[is_leaf]]]
+            branches[root : root + symbols - 1] = targets
+    return MessageEnds(np.zeros(len(branches), np.int32), branches)
+
+
+def _walk(levels: Levels, first: int, end: int) -> tuple[Floats, Ints]:
+    """For each entry state and each symbol of a run: its cost in bits, and the state that it leaves."""
+    rest = np.arange(levels.counts[first:end].prod())
+    state = np.arange(len(levels.trellis))[:, None]
+    costs = np.zeros((len(state), len(rest)))
+    for component in range(first, end):
+        rest, level = np.divmod(rest, levels.counts[component])
+        costs += levels.costs[component, levels.trellis[state, 2], level]
+        state = levels.trellis[state, (level - levels.centres[component]) & 1]
+    return costs, state
 
 
 @compiled

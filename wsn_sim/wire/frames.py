@@ -1,0 +1,383 @@
+"""Records to frames, and frames to records.
+
+After the header comes a group for each epoch, newest first. Zeros pad the last byte. A group is:
+
+gap      before each group but the first: g − 1 zeros and a one, for a step back of g epochs.
+         A frame that is one sensor's whole batch says so in its header, and has no gaps.
+roster   whose records follow, where the sender has m > 1 members: 0 and an m-bit map, or 1 and for each
+         sensor its place among the members and a bit that says whether another follows.
+records  in the roster's order; or, where relays add them up, one sum.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, groupby, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wsn_sim.arrays import Bools, Bytes, Ints
+from wsn_sim.compiling import compiled, inner
+from wsn_sim.errors import InputError
+from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, kernel_input, number_at, zeros_at
+from wsn_sim.wire.format import FrameFormat
+from wsn_sim.wire.fragments import Reassembler
+from wsn_sim.wire.header import WHOLE_BATCH, HeaderWriter
+from wsn_sim.wire.packets import Frame, Frames, Heard, Record
+from wsn_sim.wire.records import HEARTBEAT, RecordTables, read_record
+
+_epoch_of = attrgetter("epoch")
+_MALFORMED = -1
+
+
+class FrameWriter:
+    """Builds the frames of every node. It keeps no state."""
+
+    def __init__(self, format: FrameFormat) -> None:
+        header = format.header
+        self._write_header = HeaderWriter(header).write
+        self._open_flag = header.open_flag
+        self._header_bytes = header.size_bytes
+        self._batch = format.batch
+        self._sums = format.sums
+        members = format.members()
+        sensors = members.sensors.tolist()
+        # For each node, and last for an open roster: the place of each sensor among its members.
+        *self._places, self._open_places = (
+            {sensor: place for place, sensor in enumerate(sensors[start:stop])}
+            for start, stop in pairwise(members.bounds.tolist())
+        )
+
+    def lone_frame(self, record: Record, limit_bytes: int) -> Frame:
+        """A sensor's own record by itself."""
+        sensor = record.sensor
+        if len(self._places[sensor]) > 1:
+            return self._frame(sensor, [record], limit_bytes, may_be_whole=False)
+        # With no gap and no roster, the record is the whole body.
+        header, stated = self._write_header(sensor, record.epoch, 0)
+        payload_bits = record.payload_bits if record.payload_bits > 0 else 0
+        return Frame(
+            (record,), header + _padded(record.value, record.bits), payload_bits, stated, limit_bytes
+        )
+
+    def frames(
+        self, node: int, records: Sequence[Record], limit_bytes: int, may_be_whole: bool = True
+    ) -> list[Frame]:
+        """Fill frames in turn, newest epoch first. What is too long even alone will go in fragments."""
+        records = sorted(records, key=lambda record: (-record.epoch, record.sensor))
+        # A unit is what cannot be split between frames: a record, or the contributors to one sum.
+        if self._sums:
+            units = [list(same_epoch) for _, same_epoch in groupby(records, _epoch_of)]
+        else:
+            units = [[record] for record in records]
+        bits_before = [0, *accumulate(unit[0].bits for unit in units)]
+
+        def frame_of(start: int, stop: int) -> Frame:
+            return self._frame(node, list(chain.from_iterable(units[start:stop])), limit_bytes, may_be_whole)
+
+        frames = []
+        start = 0
+        while start < len(units):
+            # Try as many units as would fit with no header, gaps or rosters, and search only if they do not.
+            stop = max(bisect_right(bits_before, bits_before[start] + 8 * limit_bytes) - 1, start + 1)
+            frame = frame_of(start, stop)
+            if len(frame.data) > limit_bytes and stop > start + 1:
+                stops = range(start + 2, stop)
+                fitting = bisect_right(stops, limit_bytes, key=lambda each: len(frame_of(start, each).data))
+                stop = start + 1 + fitting
+                frame = frame_of(start, stop)
+            frames.append(frame)
+            start = stop
+        return frames
+
+    def _frame(self, node: int, records: list[Record], limit_bytes: int, may_be_whole: bool) -> Frame:
+        flags = 0
+        places = self._places[node]
+        if not all(record.sensor in places for record in records):
+            if not self._open_flag:
+                raise ValueError(f"Node {node} cannot speak for other sensors in this frame format.")
+            flags |= self._open_flag
+            places = self._open_places
+        is_whole = may_be_whole and len(places) == 1 and self._is_whole_batch(records)
+        if is_whole:
+            flags |= WHOLE_BATCH
+
+        newest = previous = records[0].epoch
+        body = bits = payload_bits = 0
+        for epoch, same_epoch in groupby(records, _epoch_of):
+            group = list(same_epoch)
+            if epoch != newest and not is_whole:
+                gap = previous - epoch
+                body = body << gap | 1
+                bits += gap
+            if len(places) > 1:
+                roster, roster_bits = _roster([places[record.sensor] for record in group], len(places))
+                body = body << roster_bits | roster
+                bits += roster_bits
+            for record in group[:1] if self._sums else group:
+                body = body << record.bits | record.value
+                bits += record.bits
+                if record.payload_bits > 0:
+                    payload_bits += record.payload_bits
+            previous = epoch
+        header, stated = self._write_header(node, newest, flags)
+        return Frame(records, header + _padded(body, bits), payload_bits, stated, limit_bytes)
+
+    def _is_whole_batch(self, records: list[Record]) -> bool:
+        """Whether one sensor's records are of `batch` epochs in a row, or of every epoch so far."""
+        newest = records[0].epoch
+        span = newest - records[-1].epoch + 1
+        has_room_for_flag = self._header_bytes > 0
+        return has_room_for_flag and 1 < len(records) == span == min(self._batch, newest + 1)
+
+
+def _padded(value: int, bits: int) -> bytes:
+    return (value << (-bits & 7)).to_bytes(bits + 7 >> 3)
+
+
+def _roster(places: list[int], members: int) -> tuple[int, int]:
+    """The shorter of the map and the list, as a number and its length.
+
+    >>> "{:0{}b}".format(*_roster([0, 2], 4)), "{:0{}b}".format(*_roster([5], 16))
+    ('01010', '101010')
+    """
+    entry_bits = (members - 1).bit_length() + 1
+    if members <= entry_bits * len(places):
+        return sum([1 << members - 1 - place for place in places]), 1 + members
+    value = 1
+    for place in places:
+        value = value << entry_bits | place << 1 | 1
+    no_more_after_the_last = value - 1
+    return no_more_after_the_last, 1 + entry_bits * len(places)
+
+
+class _Layout(NamedTuple):
+    """A FrameFormat as compiled code takes it."""
+
+    members: Ints  # these two as in Members
+    member_bounds: Ints
+    place_bits: Ints  # (N + 1,): the width of a place in each row of members
+    sum_bits: Ints
+    sums: bool
+    batch: int
+
+
+class _Bodies(NamedTuple):
+    """The frames to read, a row each."""
+
+    starts: Ints  # the first bit after the header
+    ends: Ints  # the bit after the frame
+    member_rows: Ints  # the row of Members that its rosters range over
+    newest_epochs: Ints
+    is_whole_batch: Bools
+
+
+class _Found(NamedTuple):
+    """The records and sums in them, a row each."""
+
+    body: Ints
+    epoch: Ints
+    sensor: Ints
+    tag: Ints
+    contributors: Ints
+    start: Ints  # the message's first bit
+    bits: Ints
+
+
+class FrameReader:
+    """Reads what the sink receives, in order. It keeps unfinished fragments from one call to the next.
+
+    A frame that does not follow the format to its last bit is passed over whole.
+    """
+
+    def __init__(self, format: FrameFormat) -> None:
+        self._format = format
+        self._header = format.header
+        self._record_tables = format.records.tables()
+        members = format.members()
+        self._layout = _Layout(
+            members=kernel_input(members.sensors),
+            member_bounds=kernel_input(members.bounds),
+            place_bits=kernel_input(bit_lengths(np.diff(members.bounds) - 1)),
+            sum_bits=kernel_input([] if format.sum_bits is None else format.sum_bits),
+            sums=bool(format.sums),
+            batch=int(format.batch),
+        )
+        self._reassembler = Reassembler()
+        self._not_ours = 0
+
+    @property
+    def passed_over(self) -> int:
+        """How many frames so far were not ours, and how many fragments were part of no whole frame."""
+        return self._not_ours + self._reassembler.passed_over
+
+    def read(self, received: Frames) -> Heard:
+        frames = self._reassembler.whole_frames(self._with_what_is_stated(received))
+        data = kernel_input(frames.data, np.uint8)
+        bodies, arrived_ticks = self._bodies(frames)
+        found, malformed = self._find(bodies, data)
+        self._not_ours += len(frames) - len(arrived_ticks) + malformed
+
+        width = (int(found.bits.max(initial=0)) + 7) // 8
+        messages = np.zeros((len(found.bits), width), np.uint8)
+        copy_bits(data, found.start, found.bits, messages, 8 * width * np.arange(len(messages)))
+        is_tagged = self._record_tables.tag_bits[found.sensor] > 0
+        is_heartbeat = is_tagged & (found.tag == HEARTBEAT) & (found.contributors == 1)
+        return Heard(
+            arrived_ticks=arrived_ticks[found.body],
+            epoch=found.epoch,
+            sensor=found.sensor,
+            tag=found.tag,
+            has_message=~is_heartbeat,
+            contributors=found.contributors,
+            bits=found.bits,
+            data=messages,
+        )
+
+    def _with_what_is_stated(self, received: Frames) -> Frames:
+        """A default header is read from the bytes alone, and an explicit one from `stated` alone."""
+        if not self._header.is_explicit:
+            return received if received.stated is None else replace(received, stated=None)
+        if received.stated is None and len(received) > 0:
+            raise InputError(
+                "These frames have an explicit network.header_bytes, so their bytes alone do not say "
+                "whose they are, or of which epoch."
+            )
+        return received
+
+    def _bodies(self, frames: Frames) -> tuple[_Bodies, Ints]:
+        """The bodies of the frames whose headers are ours, and when each arrived."""
+        headers = self._header.read(frames, self._format.period_ticks)
+        nodes = len(self._format.parents)
+        rows = np.flatnonzero(headers.is_ours & (headers.origins >= 0) & (headers.origins < nodes))
+        starts = frames.starts[rows]
+        bodies = _Bodies(
+            starts=kernel_input(8 * (starts + self._header.size_bytes)),
+            ends=kernel_input(8 * (starts + frames.sizes[rows])),
+            member_rows=kernel_input(np.where(headers.is_open, nodes, headers.origins)[rows]),
+            newest_epochs=kernel_input(headers.newest_epochs[rows]),
+            is_whole_batch=kernel_input(headers.is_whole_batch[rows], np.bool_),
+        )
+        return bodies, frames.arrived_ticks[rows]
+
+    def _find(self, bodies: _Bodies, data: Bytes) -> tuple[_Found, int]:
+        """The rows, and how many bodies were malformed."""
+        roster = np.empty(self._format.records.sensors, np.int64)
+        # A first guess of a row for each frame and each byte. Pages that are not written cost nothing.
+        room = len(bodies.starts) + len(data)
+        while True:
+            table = np.empty((len(_Found._fields), room + 1), np.int64)
+            count, malformed = _read_bodies(
+                self._layout, self._record_tables, bodies, data, roster, _Found(*table)
+            )
+            if count <= room:
+                return _Found(*table[:, :count]), malformed
+            room = count
+
+
+@compiled
+def _read_bodies(
+    layout: _Layout, tables: RecordTables, bodies: _Bodies, data: Bytes, roster: Ints, found: _Found
+) -> tuple[int, int]:
+    """Fill `found`, and count its rows and the malformed bodies. Its last row takes all that do not fit."""
+    count: Any = np.int64(0)  # not a literal, for which numba would compile `_read_body` once more
+    malformed = 0
+    for body in range(len(bodies.starts)):
+        new_count = _read_body(layout, tables, bodies, body, data, roster, found, count)
+        if new_count == _MALFORMED:
+            malformed += 1
+        else:
+            count = new_count
+    return count, malformed
+
+
+@inner
+def _read_body(
+    layout: _Layout,
+    tables: RecordTables,
+    bodies: _Bodies,
+    body: int,
+    data: Bytes,
+    roster: Ints,
+    found: _Found,
+    count: int,
+) -> int:
+    """Add one body's rows to the `count` that `found` has. Returns the new count, or _MALFORMED."""
+    at = bodies.starts[body]
+    end = bodies.ends[body]
+    epoch = bodies.newest_epochs[body]
+    is_whole_batch = bodies.is_whole_batch[body]
+    oldest_in_batch = max(epoch - layout.batch + 1, 0)
+    while True:
+        present, at = _read_roster(layout, bodies.member_rows[body], data, at, roster)
+        if present == 0:
+            return _MALFORMED
+        contributors = present if layout.sums else 1
+        for entry in range(present // contributors):
+            if contributors > 1:
+                tag = 0
+                start = at
+                at += layout.sum_bits[contributors]
+            else:
+                tag, start, at = read_record(tables, roster[entry], data, at, end)
+            if at > end:
+                return _MALFORMED
+            row = min(count, len(found.body) - 1)
+            found.body[row] = body
+            found.epoch[row] = epoch
+            found.sensor[row] = roster[entry]
+            found.tag[row] = tag
+            found.contributors[row] = contributors
+            found.start[row] = start
+            found.bits[row] = at - start
+            count += 1
+
+        if is_whole_batch and epoch > oldest_in_batch:
+            epoch -= 1
+            continue
+        zeros = zeros_at(data, at, end)
+        if at + zeros == end:
+            is_padding = zeros < 8
+            return count if is_padding else _MALFORMED
+        gap = zeros + 1
+        at += gap
+        epoch -= gap
+        if is_whole_batch or epoch < 0 or not tables.shared_frames:
+            return _MALFORMED
+
+
+@inner
+def _read_roster(layout: _Layout, member_row: int, data: Bytes, at: int, roster: Ints) -> tuple[int, int]:
+    """Put a group's sensors in `roster`. Returns how many, or 0 if it is malformed, and the next bit."""
+    first = layout.member_bounds[member_row]
+    members = layout.member_bounds[member_row + 1] - first
+    if members == 1:
+        roster[0] = layout.members[first]
+    if members <= 1:
+        return members, at
+
+    present = 0
+    is_map = bit_at(data, at) == 0
+    at += 1
+    if is_map:
+        for place in range(members):
+            if bit_at(data, at + place) == 1:
+                roster[present] = layout.members[first + place]
+                present += 1
+        return present, at + members
+
+    place_bits = layout.place_bits[member_row]
+    previous = -1
+    has_more = True
+    while has_more:
+        place = number_at(data, at, place_bits)
+        if not previous < place < members:
+            return 0, at
+        roster[present] = layout.members[first + place]
+        present += 1
+        previous = place
+        has_more = bit_at(data, at + place_bits) == 1
+        at += place_bits + 1
+    return present, at

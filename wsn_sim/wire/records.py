@@ -1,0 +1,206 @@
+"""A record is one sensor's bits for one epoch: a sequence tag, a length where one is needed, and a message.
+
+tag      as wide as the sensor's `tag_bits`. HEARTBEAT ends the record: the sensor only says that it lives.
+length   only where nothing else says where the message ends: 0 for the sensor's usual length, or else
+         1 and the length n as an Exp-Golomb code (n + 1 in binary, after one zero fewer than it has digits).
+message  the encoder's bits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import rshift
+from typing import NamedTuple
+
+import numpy as np
+
+from wsn_sim.arrays import Bools, Bytes, Floats, Ints
+from wsn_sim.compiling import inner
+from wsn_sim.errors import InputError
+from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, kernel_input, number_at, put_numbers, zeros_at
+from wsn_sim.wire.ends import MessageEnds, message_end, side_by_side
+
+HEARTBEAT = 0
+NOTHING = -1  # as a length: there is no such record or message
+NO_ENDS = -1  # as a first state: the sensor has no MessageEnds
+_MOST_TAG_BITS = 32
+_MOST_LENGTH_ZEROS = 31  # so that a length field fits in 64 bits. The message would be 512 MB
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """What K sensors send in n epochs."""
+
+    bits: Ints  # (n, K): each record's length, or NOTHING
+    payload_bits: Ints  # (n, K): its message's length, or NOTHING, as for a heartbeat
+    data: Bytes  # (n, K, width)
+
+    def values(self, rows: Ints, sensors: Ints) -> list[int]:
+        """These records' bit strings as numbers, which is how a FrameWriter takes them."""
+        width = self.data.shape[2]
+        strings = self.data.view(f"V{width}")[rows, sensors, 0].tolist()
+        padding = 8 * width - self.bits[rows, sensors]
+        return list(map(rshift, map(int.from_bytes, strings), padding.tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class RecordFormat:
+    """How each of K sensors' records is laid out."""
+
+    tag_bits: Ints  # (K,)
+    ends: MessageEnds  # of all sensors, side by side
+    first_states: Ints  # (K,): where each sensor starts in `ends`, or NO_ENDS
+    usual_bits: Ints  # (K,): the message length that costs least to state
+    shared_frames: bool  # whether a frame can hold several records. If not, its own end ends the message
+
+    def __post_init__(self) -> None:
+        # The compiled reader trusts these tables, and they may come from a file.
+        fits = (
+            self.tag_bits.shape == self.first_states.shape == self.usual_bits.shape == (self.sensors,)
+            and ((self.tag_bits >= 0) & (self.tag_bits <= _MOST_TAG_BITS)).all()
+            and ((self.first_states >= NO_ENDS) & (self.first_states < len(self.ends.skips))).all()
+            and (self.usual_bits >= 0).all()
+        )
+        if not fits:
+            raise InputError("The tables that describe the sensors' records do not fit together.")
+
+    @classmethod
+    def of(
+        cls,
+        ends: Sequence[MessageEnds | None],
+        tag_bits: int | Ints = 0,
+        usual_bits: int | Ints = 0,
+        shared_frames: bool = False,
+    ) -> "RecordFormat":
+        """From each sensor's MessageEnds. Sensors that are given the same object share its table."""
+        distinct = list(dict.fromkeys(each for each in ends if each is not None))
+        table, first_states = side_by_side(distinct)
+        first_state_of = dict(zip([None, *distinct], [NO_ENDS, *first_states], strict=True))
+        return cls(
+            tag_bits=np.full(len(ends), tag_bits, np.int64),
+            ends=table,
+            first_states=np.array([first_state_of[each] for each in ends], np.int64),
+            usual_bits=np.full(len(ends), usual_bits, np.int64),
+            shared_frames=shared_frames,
+        )
+
+    @property
+    def sensors(self) -> int:
+        return len(self.tag_bits)
+
+    def longest_bits(self, message_bits: Ints) -> Ints:
+        """Each sensor's longest record, from its longest message (K,)."""
+        longest = np.asarray(message_bits, np.int64)
+        # Where the longest message is the usual one, the next shorter has a longer length field.
+        candidates = np.stack([longest, np.maximum(longest - 1, 0)])
+        length_bits = self._length_fields(np.arange(self.sensors), candidates).widths
+        return self.tag_bits + (length_bits + candidates).max(axis=0)
+
+    def mean_bits(self, message_bits: Floats) -> Floats:
+        """Each sensor's mean record, from its mean message (K,). Exact but for lengths that vary."""
+        mean = np.asarray(message_bits, float)
+        # A mean other than the usual length shows that lengths vary. Each is then taken to be spelt out.
+        typical = np.where(mean < self.usual_bits, np.floor(mean), np.ceil(mean)).astype(np.int64)
+        return self.tag_bits + self._length_fields(np.arange(self.sensors), typical).widths + mean
+
+    def write(self, tags: Ints, message_bits: Ints, messages: Bytes, sends: Bools) -> Records:
+        """The records of the sensor-epochs that `sends` (n, K) marks. One with no message is a heartbeat.
+
+        `tags` and `message_bits` are (n, K), with NOTHING for no message, and `messages` is (n, K, width).
+        """
+        cells = np.flatnonzero(sends)
+        sensors = cells % self.sensors
+        payload_bits = np.take(message_bits, cells).astype(np.int64)
+        has_message = payload_bits != NOTHING
+        tag_bits = self.tag_bits[sensors]
+        sent_tags = np.where(has_message, np.take(tags, cells), HEARTBEAT)
+        _check_tags(sent_tags, tag_bits, has_message)
+        if payload_bits.max(initial=0) > 8 * messages.shape[2]:
+            raise ValueError("A message is longer than its bytes.")
+
+        length = self._length_fields(sensors, payload_bits)
+        prefix_bits = tag_bits + length.widths
+        bits = prefix_bits + np.maximum(payload_bits, 0)
+        width = (int(bits.max(initial=1)) + 7) // 8
+        data = np.zeros((*sends.shape, width), np.uint8)
+        starts = 8 * width * cells
+        put_numbers(sent_tags, tag_bits, data, starts)
+        put_numbers(length.values, length.widths, data, starts + tag_bits)
+        copy_bits(messages, 8 * messages.shape[2] * cells, payload_bits, data, starts + prefix_bits)
+
+        records = Records(np.full(sends.shape, NOTHING), np.full(sends.shape, NOTHING), data)
+        np.put(records.bits, cells, bits)
+        np.put(records.payload_bits, cells, payload_bits)
+        return records
+
+    def _length_fields(self, sensors: Ints, message_bits: Ints) -> "_Fields":
+        stated = self.shared_frames & (self.first_states[sensors] == NO_ENDS) & (message_bits != NOTHING)
+        unusual = stated & (message_bits != self.usual_bits[sensors])
+        fields = _Fields(values=np.zeros(stated.shape, np.int64), widths=stated.astype(np.int64))
+        code = message_bits[unusual] + 1
+        code_bits = 2 * bit_lengths(code) - 1
+        fields.values[unusual] = 1 << code_bits | code
+        fields.widths[unusual] = 1 + code_bits
+        return fields
+
+    def tables(self) -> "RecordTables":
+        return RecordTables(
+            tag_bits=kernel_input(self.tag_bits),
+            skips=kernel_input(self.ends.skips, np.int32),
+            branches=kernel_input(self.ends.branches, np.int32),
+            first_states=kernel_input(self.first_states),
+            usual_bits=kernel_input(self.usual_bits),
+            shared_frames=bool(self.shared_frames),
+        )
+
+
+class _Fields(NamedTuple):
+    values: Ints
+    widths: Ints
+
+
+def _check_tags(tags: Ints, tag_bits: Ints, has_message: Bools) -> None:
+    """A reader would take any of these for something else."""
+    tagged = tag_bits > 0
+    if not (tagged | has_message).all():
+        raise ValueError("A sensor with no tag cannot send a heartbeat.")
+    if (tagged & has_message & ((tags == HEARTBEAT) | (tags >> tag_bits != 0))).any():
+        raise ValueError("A message's tag must fit its field, and cannot be that of a heartbeat.")
+
+
+class RecordTables(NamedTuple):
+    """A RecordFormat as compiled code takes it."""
+
+    tag_bits: Ints
+    skips: Ints
+    branches: Ints
+    first_states: Ints
+    usual_bits: Ints
+    shared_frames: bool
+
+
+@inner
+def read_record(tables: RecordTables, sensor: int, data: Bytes, at: int, end: int) -> tuple[int, int, int]:
+    """The tag of the record at bit `at`, the bit at which its message starts, and the bit after it.
+
+    The last is beyond `end`, the end of the frame, if the record is cut short or malformed.
+    """
+    tag = number_at(data, at, tables.tag_bits[sensor])
+    at += tables.tag_bits[sensor]
+    if tables.tag_bits[sensor] > 0 and tag == HEARTBEAT:
+        return tag, at, at
+    state = tables.first_states[sensor]
+    if state != NO_ENDS:
+        return tag, at, message_end(tables.skips, tables.branches, state, data, at, end)
+    if not tables.shared_frames:
+        return tag, at, max(at, end)
+
+    is_usual = bit_at(data, at) == 0
+    at += 1
+    if is_usual:
+        return tag, at, at + tables.usual_bits[sensor]
+    zeros = zeros_at(data, at, end)
+    if zeros > _MOST_LENGTH_ZEROS:
+        return tag, at, end + 1
+    code = number_at(data, at + zeros, zeros + 1)
+    at += 2 * zeros + 1
+    return tag, at, at + max(code - 1, 0)
