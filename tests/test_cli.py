@@ -13,6 +13,7 @@ import pytest
 import wsn_sim
 from tests.shared import ROOT
 from wsn_sim.cli import main
+from wsn_sim.models.checks import Arrays
 
 CHAIN = "transition = [[0.9, 0.1], [0.2, 0.8]]\n"
 EMISSION = "emission = [[0.7, 0.3], [0.2, 0.8]]\n"
@@ -40,7 +41,7 @@ def complaint(capsys, folder):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
 
 
 def test_run_writes_every_file_and_its_scenario_runs_again(folder, capsys):
@@ -93,6 +94,9 @@ def test_run_writes_every_file_and_its_scenario_runs_again(folder, capsys):
             "[model]\ntransition = [[0.6, 0.3], [0.2, 0.8]]\n" + EMISSION,
             "transition row 0 (counting from 0) sums to 0.9",
         ),
+        ("[model]\ntransition = [[0.9995, 0.005], [0.05, 0.95]]\n" + EMISSION, "sums to 1.0045, not 1."),
+        ("[model]\n" + CHAIN + "emission = [[0.995, 0.0005, 0], [0, 0, 1]]", "sums to 0.9955, not 1."),
+        ("[model]\ninitial = [0.999, 0.0001]\n" + CHAIN + EMISSION, "initial sums to 0.9991, not 1."),
         ("[model]\ntransition = [[0.9, 0.2], [0.1, 0.8]]\n" + EMISSION, "Its columns sum to 1"),
         (
             "[model]\ntransition = [[1.1, -0.1], [0.2, 0.8]]\n" + EMISSION,
@@ -167,6 +171,14 @@ def test_typed_rounding_is_accepted():
     model = {"transition": [[0.333] * 3] * 3, "emission": [[0.33, 0.33, 0.33], [0.67, 0.17, 0.17], [0, 0, 1]]}
     exact = wsn_sim.run({"model": model, "epochs": 3}, save_posteriors=True).posteriors["exact"]
     np.testing.assert_allclose(exact, 1 / 3, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [".2f", ".3f", ".5f", ".2g", ".3g"])
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_rows_rounded_to_decimals_or_to_significant_digits_are_accepted(form, kind):
+    rows = np.random.default_rng(0).dirichlet([0.5] * 4, 500)
+    typed = np.array([[float(format(entry, form)) for entry in row] for row in rows], kind)
+    np.testing.assert_allclose(Arrays("model", {"p": typed}).distributions("p", (500, 4)), rows, atol=0.02)
 
 
 def test_a_scenario_as_windows_saves_it_reads_the_same(folder):

@@ -1,7 +1,6 @@
 """`fit` from file to file: what it counts, what it may not see, and the forms that a log may take."""
 
 import argparse
-import inspect
 import json
 import tomllib
 from datetime import datetime, timedelta
@@ -311,7 +310,8 @@ def test_the_options_are_the_keywords_of_fit(fitted, save):
     add_arguments(parser)
     words = [str(save(LOG)), "--state", "state", "--missing", "-999", "--node", "a=a_*"]
     options = vars(parser.parse_args(words))
-    assert options.keys() | {"out"} == inspect.signature(fit).parameters.keys()
+    with pytest.raises(TypeError, match="test_form"):
+        fitted(LOG, test_form=SPLIT)
     assert_same(fitted(options.pop("csv"), **options), fitted(LOG, node={"a": "a_*"}))
 
 

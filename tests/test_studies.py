@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from concurrent.futures import Future
 from importlib.resources import files
 
 import numpy as np
@@ -18,8 +19,10 @@ from wsn_sim.cli import main
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import read_csv
 from wsn_sim.studies import tasks
-from wsn_sim.studies.agenda import Agenda
 from wsn_sim.studies.cases import Case
+from wsn_sim.studies.dispatch import dispatch
+from wsn_sim.studies.journal import Journal
+from wsn_sim.studies.pools import Pool, WorkerDied
 
 SMALL = {
     "model": {"generator": "tracking", "side": 3, "sensors": 3, "symbols": 16, "window": 2},
@@ -42,7 +45,7 @@ class Notes(wsn_sim.Watcher):
 
 @pytest.fixture
 def no_page(monkeypatch):
-    monkeypatch.setattr(study_api, "draw", lambda *arguments: None)
+    monkeypatch.setattr(study_api, "add_page", lambda *arguments: None)
 
 
 @pytest.fixture
@@ -77,11 +80,11 @@ def test_each_row_equals_the_same_run():
 def test_readings_are_shared_and_sampled_once(monkeypatch):
     sampled, sample = [], World._sample
     monkeypatch.setattr(World, "_sample", lambda *given: sampled.append(given[1:]) or sample(*given))
-    result = compare({"encoder.bits": np.arange(1, 5), "seed": [41, 42]})
+    result = compare({"encoder.bits": np.arange(1, 5), "seed": [41, 42]}, set={"replications": 2})
     by_readings = result.replications.group_by("seed", "replication").agg(pl.col("kl_prior").n_unique())
-    assert by_readings["kl_prior"].to_list() == [1] * 6
-    assert result.replications["kl_prior"].n_unique() == 6
-    assert sorted(sampled) == [(seed, replication) for seed in (41, 42) for replication in range(3)]
+    assert by_readings["kl_prior"].to_list() == [1] * 4
+    assert result.replications["kl_prior"].n_unique() == 4
+    assert sorted(sampled) == [(seed, replication) for seed in (41, 42) for replication in range(2)]
 
 
 def test_intervals_cover_known_answers():
@@ -158,22 +161,25 @@ def test_references_add_only_what_the_rows_lack(tmp_path, no_page):
     ]
 
 
-def test_an_interrupted_study_resumes_past_a_torn_line(tmp_path, simulated):
-    class Impatient(wsn_sim.Watcher):
-        def progress(self, stage, share):
-            if share > 0.6:
-                raise KeyboardInterrupt
+def test_an_interrupted_study_resumes_past_a_torn_line(tmp_path, simulated, monkeypatch):
+    simulate = tasks.simulate
+
+    def until_the_fifth(setup, replication):
+        if len(simulated) == 4:
+            raise KeyboardInterrupt
+        return simulate(setup, replication)
 
     vary = {"encoder.scheme": ["raw", "thesis"]}
-    with pytest.raises(KeyboardInterrupt):
-        compare(vary, tmp_path, watcher=Impatient())
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr(tasks, "simulate", until_the_fifth)
+        compare(vary, tmp_path)
     assert not (tmp_path / "results.csv").exists()
     torn = next(tmp_path.glob(".runs/*"))
     torn.write_bytes(torn.read_bytes()[:-9])
     simulated.clear()
     resumed = compare(vary, tmp_path, watcher=(watcher := Notes()))
     assert len(simulated) == 3
-    assert watcher.shares == [0, 1 / 3, 2 / 3, 1, 1]
+    assert watcher.shares == sorted(watcher.shares) and set(watcher.shares) <= {0, 1 / 3, 2 / 3, 1}
     assert resumed.table.equals(compare(vary).table)
     simulated.clear()
     compare(vary, tmp_path, set={"replications": 4})
@@ -228,16 +234,35 @@ def test_delta_coding_tells_as_much_as_raw_through_loss_lateness_and_missing_rea
     assert table["kl_mean"][1] == pytest.approx(table["kl_mean"][0], rel=1e-9)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 6)), max_size=40), st.randoms())
-def test_an_agenda_gives_out_each_task_once_whoever_asks(shapes, random):
+def test_a_case_is_set_up_once_for_all_its_replications(monkeypatch):
+    set_ups, set_up = [], tasks.set_up
+    monkeypatch.setattr(tasks, "set_up", lambda scenario: set_ups.append(scenario) or set_up(scenario))
+    monkeypatch.setattr(tasks, "_LEAST_TURN_S", math.inf)
+    assert compare({"encoder.bits": [1, 2], "replications": [5, 3]}).replications.height == 16
+    assert [scenario.encoder.bits for scenario in set_ups] == [1, 2]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.integers(1, 9), max_size=12), st.integers(1, 5), st.randoms(use_true_random=True))
+def test_each_run_is_done_once_however_workers_stop_short_or_die(counts, workers, random):
+    class Unsteady(Pool):
+        def size(self, runs_left, work_left_s):
+            return workers
+
+        def has_room(self, running):
+            return running < workers
+
+        def submit(self, task):
+            future = Future()
+            if task.deaths < 2 and random.random() < 0.3:
+                future.set_exception(WorkerDied())
+            else:
+                future.set_result(dict.fromkeys(task.numbers[: random.randint(1, 9)], "done"))
+            return future
+
     wanted = [
-        (Case(str(n), str(world), b"", {}, True), range(count)) for n, (world, count) in enumerate(shapes)
+        tasks.Task(Case(str(n), "", b"", {}, True), list(range(count))) for n, count in enumerate(counts)
     ]
-    agenda, done = Agenda(wanted), []
-    while agenda.waiting:
-        taken = agenda.take(worker := random.randrange(4), random.randint(1, 5))
-        if len(done) % 3 == 1 and len(taken) > 1:
-            agenda.put_back(worker, [taken.pop()])
-        done += [(task.case.key, task.replication) for task in taken]
-    assert sorted(done) == sorted((case.key, each) for case, replications in wanted for each in replications)
+    finished = dispatch(wanted, Unsteady(Journal(None)))
+    done = [(case.key, *result) for case, results in finished for result in results.items()]
+    assert sorted(done) == sorted((task.case.key, n, "done") for task in wanted for n in task.numbers)

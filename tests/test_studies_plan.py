@@ -14,7 +14,7 @@ from wsn_sim.studies import plan as planning
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
 from wsn_sim.studies.search import Search
-from wsn_sim.studies.space import RAW, Design, Space, Transport
+from wsn_sim.studies.space import RAW, Candidate, Space, Transport
 
 SMALL = {
     "model": {"generator": "tracking", "side": 4, "sensors": 4, "symbols": 16},
@@ -118,7 +118,7 @@ def test_near_the_limit_bits_that_fit_in_the_padding_are_taken():
     space = Space(wsn_sim.Scenario(**SMALL), 16, relays=False, spatial=False)
     search = Search(space, Goal(1.01 * lost, None, "air_bits"), run=list)
     for bits in (3, 6, RAW):
-        design = Design(bits, 1.0, space.given)
+        design = Candidate(bits, 1.0, space.given)
         summary = wsn_sim.run(SMALL, set=padded | design.values).summary
         search.tried[design] = Row(design.values, None, figures=summary, ci95=summary["ci95"])
     assert search.choice(list(search.tried.values())).values["encoder.bits"] == 6

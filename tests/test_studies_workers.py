@@ -18,7 +18,7 @@ import wsn_sim
 from scenarios.delta_encoder import Delta
 from wsn_sim import study_api
 from wsn_sim.spreadsheet import read_csv
-from wsn_sim.studies import dispatch
+from wsn_sim.studies import pools
 
 SCENARIO = """
 epochs = 60
@@ -48,6 +48,12 @@ class Mortal(Delta):
             open(mark, "w").close()
             os._exit(1)
         return super().encode(readings)
+
+class Killer(Delta):
+    def encode(self, readings):
+        with open(__file__ + ".kills", "a") as marks:
+            marks.write("x")
+        os._exit(1)
 """
 
 
@@ -97,8 +103,24 @@ def test_two_jobs_give_one_jobs_results(scenario):
 
 
 def test_a_small_study_starts_no_process(scenario, monkeypatch):
-    monkeypatch.setattr(dispatch, "_ALONE_S", 600)  # a busy machine must not make it long
+    monkeypatch.setattr(pools, "_ALONE_S", 600)  # a busy machine must not make it long
     assert with_witness(scenario)[0] == os.getpid()
+
+
+def test_a_long_study_moves_to_processes(scenario, monkeypatch):
+    monkeypatch.setattr(pools, "_ALONE_S", 0)
+    monkeypatch.setattr(pools, "_WORTH_S", 0)
+    monkeypatch.setattr(pools.loky, "cpu_count", lambda: 2)
+    perform = pools.perform
+
+    def until_relieved(task, journal, **options):
+        time.sleep(0.5 * bool(options))  # only this process's thread is given options
+        return perform(task, journal, **options)
+
+    monkeypatch.setattr(pools, "perform", until_relieved)
+    vary = {"encoder.scheme": ["delta.py:Witness"], "seed": range(60)}
+    ran_in = wsn_sim.compare(scenario, vary, set={"replications": 1}).table["scheme_chosen"]
+    assert ran_in[0].startswith(f"{os.getpid()} ") and not ran_in[-1].startswith(f"{os.getpid()} ")
 
 
 def test_a_worker_that_dies_is_replaced(scenario):
@@ -108,20 +130,15 @@ def test_a_worker_that_dies_is_replaced(scenario):
     assert table.drop("encoder.scheme", "scheme_chosen").n_unique() == 1
 
 
-def test_a_task_that_kills_every_worker_is_a_row_with_its_reason(scenario, monkeypatch):
-    class Frail(dispatch.Worker):
-        def perform(self, tasks):
-            if any(task.case.scenario(None).seed == 1 for task in tasks):
-                raise dispatch.WorkerDied
-            return super().perform(tasks)
-
-    monkeypatch.setattr(dispatch, "Worker", Frail)
-    reasons = wsn_sim.compare(scenario, {"seed": [0, 1, 2]}, jobs=1).table["reason"].to_list()
+def test_a_run_that_kills_three_workers_is_a_row_with_its_reason(scenario):
+    vary = {"encoder.scheme": ["raw", "delta.py:Killer", "delta.py:Delta"]}
+    reasons = wsn_sim.compare(scenario, vary, set={"replications": 1}, jobs=2).table["reason"]
     assert reasons[0] is None and "died 3 times" in reasons[1] and reasons[2] is None
+    assert scenario.with_name("delta.py.kills").read_text() == "xxx"
 
 
 def test_a_killed_study_leaves_no_worker_and_resumes(scenario, tmp_path, monkeypatch):
-    monkeypatch.setattr(study_api, "draw", lambda *arguments: None)
+    monkeypatch.setattr(study_api, "add_page", lambda *arguments: None)
     out, longer = tmp_path / "out", {"replications": 40}
     command = [
         "wsn_sim",
@@ -160,6 +177,10 @@ def test_dask_gives_the_same_results_and_refuses_other_code(scenario, tmp_path):
         process, file = with_witness(scenario, scheduler=address)
         assert process in client.run(os.getpid).values()
         assert file.is_relative_to(elsewhere) and not file.exists()
+
+        out = tmp_path / "out"
+        wsn_sim.compare(scenario, {"encoder.scheme": ["raw", "thesis"]}, out, scheduler=address)
+        assert [len(path.read_text().split("\n[")) - 1 for path in out.glob(".runs/*")] == [4, 4]
 
         other = shutil.copytree(Path(wsn_sim.__file__).parent, tmp_path / "other/wsn_sim")
         (other / "added.py").write_text("DIFFERENT = True\n")

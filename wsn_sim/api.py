@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from wsn_sim.folders import Folder, read_manifest, staged
-from wsn_sim.reporting import draw
+from wsn_sim.reporting import add_page, draw
 from wsn_sim.simulation.results import PCAP_FILE, POSTERIORS_FILE, RUN_FILES, write_run
 from wsn_sim.simulation.scenario import Scenario, ScenarioLike, as_scenario
 from wsn_sim.spreadsheet import read_csv
@@ -68,18 +68,22 @@ def run(
     >>> run(Scenario(model={"generator": "tracking"}, epochs=50))["payload_bits"]
     6.0
     """
-    scenario, watcher = as_scenario(scenario, set), watcher or Watcher()
+    scenario = as_scenario(scenario, set)
+    watcher = watcher or Watcher()
     options = {"save_posteriors": save_posteriors, "pcap": pcap}
     if out is None:
         result = Run(scenario, {}, Path(tempfile.mkdtemp(prefix="wsn_sim-")))
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
         result.summary.update(write_run(scenario, result.folder, result.folder, watcher, **options))
         return result
-    expected = [*RUN_FILES, "report.html", *[POSTERIORS_FILE] * save_posteriors, *[PCAP_FILE] * pcap]
+    expected = [*RUN_FILES, "report.html"]
+    if save_posteriors:
+        expected.append(POSTERIORS_FILE)
+    if pcap:
+        expected.append(PCAP_FILE)
     with staged(Path(out), "run", expected) as scratch:
         summary = write_run(scenario, scratch, Path(out), watcher, **options)
-        watcher.progress("Drawing the report", 0)
-        draw("run", scratch, scratch)
+    add_page("run", Path(out), watcher)
     return Run(scenario, summary, Path(out))
 
 
@@ -98,7 +102,7 @@ def design(
     with staged(Path(out), "design", ("design.json", "design.npz", "report.html")) as scratch:
         result = thesis_design.design(scenario, max_error=max_error, max_rank=max_rank)
         result.write(scratch)
-        draw("design", scratch, scratch)
+    add_page("design", Path(out), Watcher())
     return result
 
 

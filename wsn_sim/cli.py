@@ -3,16 +3,20 @@
 import argparse
 import errno
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from wsn_sim.errors import InputError
 from wsn_sim.fitting.options import add_arguments as add_fit_arguments
 from wsn_sim.version import __version__
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
+_NOTHING_LOST = "Earlier results are as they were."
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -82,7 +86,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options: dict[str, Any] = vars(build_parser().parse_args(arguments))
+    try:
+        return _exit_status(vars(build_parser().parse_args(arguments)))
+    finally:
+        _flush_quietly()
+
+
+def _exit_status(options: dict[str, Any]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # tables hold µ and ≈
@@ -90,16 +100,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from wsn_sim import commands
 
         return getattr(commands, options.pop("command"))(**options) or 0
-    except InputError as error:
-        complaint = str(error)
-    except OSError as error:
-        complaint = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
-        if error.errno == errno.ENOSPC:
-            complaint = "the disk is full. Earlier results are as they were."
-    except MemoryError:
-        complaint = "out of memory. Use fewer states, sensors or jobs."
-    except KeyboardInterrupt:
-        print("Interrupted. Earlier results are as they were.", file=sys.stderr)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 0
+    except KeyboardInterrupt as error:
+        _complain("Interrupted.", *getattr(error, "__notes__", [_NOTHING_LOST]))
         return INTERRUPTED
-    print(f"wsn-sim: {complaint}", file=sys.stderr)
-    return BAD_INPUT
+    except (InputError, OSError, MemoryError) as error:
+        notes = getattr(error, "__notes__", [_NOTHING_LOST] if _is_disk_full(error) else [])
+        _complain("wsn-sim:", _cause(error), *notes)
+        return BAD_INPUT
+
+
+def _is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno == errno.ENOSPC
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory. Use fewer states, sensors or jobs."
+    if _is_disk_full(error):
+        return "the disk is full."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+    return str(error)
+
+
+def _complain(*sentences: str) -> None:
+    with suppress(BrokenPipeError):
+        print(*sentences, file=sys.stderr)
+
+
+def _flush_quietly() -> None:
+    """Python flushes again as it exits, and would complain there of a pipe whose reader has gone."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -37,7 +37,8 @@ def compare(scenario: str, set: list[str], out: str | None, vary: list[str], **o
 
 
 def plan(scenario: str, set: list[str], out: str | None, **options: Any) -> int:
-    loaded, folder = _load(scenario, set), _folder(out, scenario, "plan")
+    loaded = _load(scenario, set)
+    folder = _folder(out, scenario, "plan")
     with _naming(scenario), Terminal() as terminal:
         result = wsn_sim.plan(loaded, folder, watcher=terminal, **options)
     _show("plan", folder)
@@ -48,7 +49,8 @@ def plan(scenario: str, set: list[str], out: str | None, **options: Any) -> int:
 
 
 def design(scenario: str, set: list[str], out: str | None, **options: Any) -> int:
-    loaded, folder = _load(scenario, set), _folder(out, scenario, "design")
+    loaded = _load(scenario, set)
+    folder = _folder(out, scenario, "design")
     with _naming(scenario):
         result = wsn_sim.design(loaded, folder, **options)
     _show("design", folder)
@@ -98,7 +100,8 @@ def _key_and_text(option: str, assignment: str) -> tuple[str, str]:
 def _folder(out: str | None, source: str, command: str = "") -> Path:
     path = Path(source).resolve()
     if path.name in ("scenario.toml", "best.toml"):  # every result folder has one of these
-        path, command = path.parent, command or "run"
+        path = path.parent
+        command = command or "run"
     return Path(out) if out else Path("reports", f"{path.stem}-{command}".rstrip("-"))
 
 
@@ -108,7 +111,8 @@ def _naming(scenario: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{scenario}: {error}") from None
+        error.args = (f"{scenario}: {error}",)
+        raise
 
 
 def _show(kind: str, folder: Path) -> None:

@@ -3,6 +3,9 @@
 A new user waits for the compiler once, so compiled functions hold plain loops over arrays that the caller
 has made. An array expression or a sort inside one adds about a second to that wait.
 numba notices edits only to a function's own file: after changing one that others call, delete `*.nbi`.
+
+`_nrt`, `no_cfunc_wrapper` and `no_cpython_wrapper` have no public equivalent, so pyproject.toml admits only
+the releases of numba that are known to have them. Run the tests and benchmarks before raising that bound.
 """
 
 from collections.abc import Callable
@@ -12,11 +15,24 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # without numba's runtime a function cannot allocate, and counts no references
+}
+
 
 def _compiler(**changes: Any) -> Callable[[Function], Function]:
-    # Without numba's runtime a function cannot allocate, and so spends no time counting references.
-    options = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Any, njit)(**options | {"fastmath": {"reassoc", "contract", "nsz"}} | changes)
+    options = _OPTIONS | changes
+
+    def compile_on_first_call(function: Function) -> Function:
+        try:
+            return cast(Any, njit)(cache=True, **options)(function)
+        except RuntimeError:  # numba has nowhere to write, so each process compiles for itself
+            return cast(Any, njit)(**options)(function)
+
+    return compile_on_first_call
 
 
 # Inlined, or the linker may pick any of a function's copies, and they differ in the last digit.

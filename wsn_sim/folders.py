@@ -3,17 +3,15 @@
 import hashlib
 import json
 import os
-import re
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
+import filelock
 
 from wsn_sim.errors import InputError
 from wsn_sim.version import __version__
@@ -23,7 +21,8 @@ Folder = str | os.PathLike[str]
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _LEAST_FREE_BYTES = 2**18  # about one page
-_SCRATCH = ".unfinished-"
+_SCRATCH = ".unfinished"
+_LOCK = ".unfinished.lock"
 
 
 def file_hash(path: Path) -> str:
@@ -67,32 +66,42 @@ def staged(
     A clash with one of the `expected` names is refused before the work starts. Files left from earlier
     results of the same `kind` are removed, unless they were edited since or `keep_rest` is set.
     """
-    earlier = _earlier_files(folder, kind)
-    _refuse_clashes(folder, expected, earlier)
-    is_new = not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        _clear_abandoned(folder)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-", dir=folder))
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write results here: {error.strerror}.") from None
-    try:
+    with _claimed(folder) as scratch:
+        earlier = _earlier_files(folder, kind)
+        _refuse_clashes(folder, expected, earlier)
         if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
             raise InputError(f"{folder}: the disk is full.")
         yield scratch
         _publish(scratch, folder, kind, earlier, keep_rest)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[Path]:
+    """An empty scratch folder inside `folder`, which no other command can write to meanwhile."""
+    is_new = not folder.exists()
+    scratch = folder / _SCRATCH
+    lock = filelock.FileLock(folder / _LOCK)  # the system frees it if this process is killed
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+        shutil.rmtree(scratch, ignore_errors=True)  # a killed command could not remove its own
+        scratch.mkdir()
+    except filelock.Timeout:
+        raise InputError(
+            f"{folder}: another wsn-sim command is writing here. Wait for it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write results here: {error.strerror}.") from None
+    try:
+        yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
-
-
-def _clear_abandoned(folder: Path) -> None:
-    """A killed run cannot remove its own scratch folder."""
-    for path in folder.iterdir():
-        owner = re.fullmatch(rf"{re.escape(_SCRATCH)}(\d{{1,9}})-\w{{8}}", path.name)
-        if owner and not psutil.pid_exists(int(owner[1])):
-            shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):  # Windows refuses, and removes it on release
+            (folder / _LOCK).unlink()
+        lock.release()
+        if is_new:
+            with suppress(OSError):  # unless it is empty
+                folder.rmdir()
 
 
 def _earlier_files(folder: Path, kind: str) -> dict[str, str]:
@@ -123,8 +132,8 @@ def _publish(scratch: Path, folder: Path, kind: str, earlier: dict[str, str], ke
     paths = sorted(path for path in scratch.rglob("*") if path.is_file())
     written = {path.relative_to(scratch).as_posix(): file_hash(path) for path in paths}
     _refuse_clashes(folder, written, earlier)
-    stale = [name for name in earlier if not keep_rest and name not in written]
-    stale = [name for name in stale if _is_ours(folder, name, earlier)]
+    left_over = set() if keep_rest else earlier.keys() - written.keys()
+    stale = [name for name in left_over if _is_ours(folder, name, earlier)]
     files = earlier | written if keep_rest else written
     write_json(
         scratch / MANIFEST,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wsn_sim.folders import Folder, staged
-from wsn_sim.reporting import draw
+from wsn_sim.reporting import add_page
 from wsn_sim.simulation.scenario import ScenarioLike, as_scenario
 from wsn_sim.studies import compare as comparing
 from wsn_sim.studies import plan as planning
@@ -62,7 +62,8 @@ def plan(
     `max_lost` is a share of the information, and `max_latency` a time such as "2 s", for the 95th
     percentile. If nothing qualifies, the result's `best` is None and its `binding` says why.
     """
-    scenario, goal = as_scenario(scenario, set), Goal.of(max_lost, max_latency, minimize)
+    scenario = as_scenario(scenario, set)
+    goal = Goal.of(max_lost, max_latency, minimize)
 
     def study(runner: Runner) -> planning.Plan:
         return planning.Planner(scenario, goal, runner).plan()
@@ -87,6 +88,5 @@ def _carried_out(
         with runner:
             result = study(runner)
         result.write(scratch, Path(out))
-        runner.watcher.progress("Drawing the report", 0)
-        draw(kind, scratch, scratch)
+    add_page(kind, Path(out), runner.watcher)
     return result

@@ -10,9 +10,15 @@ from rich.table import Table
 from wsn_sim.watcher import Watcher
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Work goes on when its reader, such as `head`, has gone. Rich would exit."""
+        self.quiet = True
+
+
 def _console(**options: Any) -> Console:
     # Users' text must not be read as rich's markup.
-    return Console(markup=False, highlight=False, emoji=False, **options)
+    return _Console(markup=False, highlight=False, emoji=False, **options)
 
 
 class Terminal(Watcher):

@@ -10,8 +10,10 @@ __version__ = "0.1.0"
 @cache
 def code_fingerprint() -> str:
     """Changes with the package's source, so that nothing stored outlives the code that made it."""
+    package = Path(__file__).parent
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        if path.parent.name not in ("reporting", "scenarios"):
-            digest.update(path.read_bytes())
+    # In one order and with one kind of line end, so that a Windows checkout matches a Linux one.
+    for path in sorted(package.rglob("*.py"), key=Path.as_posix):
+        if path.relative_to(package).parts[0] not in ("reporting", "scenarios"):
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()

@@ -103,8 +103,8 @@ def read_log(request: Request, notes: list[str]) -> Log:
 
     recording = np.repeat(np.arange(len(readers)), [len(source) for source in sources])
     all_seconds, is_test = np.concatenate(seconds) if columns else None, np.concatenate(tests)
-    if request.test_share is not None:
-        is_test = _last_rows(recording, all_seconds, request.test_share)
+    if request.last_share is not None:
+        is_test = _last_rows(recording, all_seconds, request.last_share)
         notes.append(
             f"The last {is_test.mean():.0%} of the rows were held out for the test. "
             "Choose others with --test-from, --test or --test-share."

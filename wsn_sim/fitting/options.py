@@ -1,48 +1,153 @@
-"""The arguments of `wsn-sim fit`. Each has the name of a keyword of `fit`."""
+"""The options of `fit`, each declared once: for the command line, for Python's keywords and for fit.json.
+
+`wsn-sim --help` imports this file, so it imports nothing slow. `request.py` checks the values.
+"""
+
+# ruff: noqa: RUF009  (`_option` gives a dataclass field, not a shared default)
 
 import argparse
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from wsn_sim.errors import InputError
 
 DEFAULT_BINS = 16
 DEFAULT_TEST_SHARE = 0.25
+_COLUMNS = "columns"
+_TEST_ROWS = "test rows, which the fit never sees"
+_MODEL = "model"
+_SPELLING = "how the file is written"
+
+
+def several(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _as_given(given: Any) -> Any:
+    return given
+
+
+def _text(given: Any) -> str | None:
+    return None if given is None else str(given).strip()
+
+
+def _texts(given: Any) -> list[str]:
+    return [str(item).strip() for item in several(given)]
+
+
+def _names(given: Any) -> list[str]:
+    """A list, or one text with commas."""
+    return _texts(given.split(",") if isinstance(given, str) else given)
+
+
+def _paths(given: Any) -> list[Path]:
+    return [Path(path) for path in several(given)]
+
+
+def _globs_by_node(given: Any) -> dict[str, list[str]]:
+    if isinstance(given, Mapping):
+        return {str(name): [str(glob) for glob in several(globs)] for name, globs in given.items()}
+    nodes: dict[str, list[str]] = {}
+    for item in several(given):
+        name, _, glob = (part.strip() for part in item.partition("="))
+        if not name or not glob:
+            raise InputError(f"--node {item!r}: write a name and its columns, such as 'desk=S1_*'.")
+        nodes.setdefault(name, []).append(glob)
+    return nodes
+
+
+def _option(group: str, metavar: str | None, tidy: Callable[[Any], Any], help: str, **argument: Any) -> Any:
+    """`tidy` takes the command's text, or a script's value, to one form. `argument` is for argparse."""
+    return field(
+        metadata={"group": group, "tidy": tidy, "argument": {"metavar": metavar, "help": help, **argument}}
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    csv: list[Path] = _option("", "CSV", _paths, "a labelled log; each file is its own recording", nargs="+")
+    state: str = _option(_COLUMNS, "COLUMN", _text, "the column with the true state", required=True)
+    time: list[str] = _option(
+        _COLUMNS, "COLUMN[,COLUMN]", _names, "the time, or date and time (default: found by content)"
+    )
+    node: dict[str, list[str]] = _option(
+        _COLUMNS,
+        "NAME=GLOB",
+        _globs_by_node,
+        "a node and the columns that it reads; repeatable (default: a node for each numeric column)",
+        action="append",
+    )
+    ignore: list[str] = _option(_COLUMNS, "GLOB", _texts, "columns to leave out; repeatable", action="append")
+    long: list[str] = _option(
+        _COLUMNS, "COLUMN[,COLUMN]", _names, "in a log with a row for each reading: whose it is"
+    )
+    value: list[str] = _option(
+        _COLUMNS, "COLUMN[,COLUMN]", _names, "in such a log: the reading (default: the other columns)"
+    )
+
+    test_from: str | None = _option(_TEST_ROWS, "DATE", _text, "rows from this time on")
+    test: list[Path] = _option(_TEST_ROWS, "CSV", _paths, "a separate file; repeatable", action="append")
+    test_share: float | None = _option(
+        _TEST_ROWS, "SHARE", _as_given, f"the last rows (default: {DEFAULT_TEST_SHARE})", type=float
+    )
+
+    period: str | None = _option(
+        _MODEL, "TIME", _text, "one epoch, such as '30 s' (default: the usual step between rows)"
+    )
+    bins: int = _option(
+        _MODEL, "N", _as_given, "most bins a column (default: %(default)s)", type=int, default=DEFAULT_BINS
+    )
+
+    missing: list[str] = _option(
+        _SPELLING, "CODE", _texts, "a code for no reading, such as -999; repeatable", action="append"
+    )
+    header: list[str] = _option(
+        _SPELLING, "NAME,NAME,...", _names, "column names for a file with none (default: 1, 2, ...)"
+    )
+    dates: str | None = _option(
+        _SPELLING, None, _text, "how to read 01/02/03", choices=["day-first", "month-first", "year-first"]
+    )
+    decimal: str | None = _option(
+        _SPELLING, None, _text, "the decimal mark, where 1,234 leaves a doubt", choices=["point", "comma"]
+    )
+    time_unit: str | None = _option(
+        _SPELLING, "UNIT", _text, "of a time column of plain numbers: ns, us, ms, s, min, h or d"
+    )
+    encoding: str | None = _option(_SPELLING, "NAME", _text, "such as cp1252 or utf-16 (default: UTF-8)")
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """From the command's strings, or the lists, dicts, dates and numbers of a script."""
+        if unknown := given.keys() - {option.name for option in fields(cls)}:
+            raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
+        values = {}
+        for option in fields(cls):
+            argument = option.metadata["argument"]
+            value = given.get(option.name)
+            if value is None and argument.get("required"):
+                raise TypeError(f"fit() needs the keyword argument {option.name!r}")
+            value = option.metadata["tidy"](argument.get("default") if value is None else value)
+            if "choices" in argument and value not in (None, *argument["choices"]):
+                raise InputError(
+                    f"{_flag(option.name)}: {value!r} is not one of {', '.join(argument['choices'])}."
+                )
+            values[option.name] = value
+        return cls(**values)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "csv", nargs="+", metavar="CSV", help="a labelled log; each file is its own recording"
-    )
-    parser.add_argument("--state", required=True, metavar="COLUMN", help="the column with the true state")
+    groups = {title: parser.add_argument_group(title) for title in (_COLUMNS, _TEST_ROWS, _MODEL, _SPELLING)}
+    for option in fields(Options):
+        argument = option.metadata["argument"]
+        if title := option.metadata["group"]:
+            groups[title].add_argument(_flag(option.name), **argument)
+        else:
+            parser.add_argument(option.name, **argument)
 
-    add = parser.add_argument_group("columns").add_argument
-    add("--time", metavar="COLUMN[,COLUMN]", help="the time, or date and time (default: found by content)")
-    add(
-        "--node",
-        action="append",
-        metavar="NAME=GLOB",
-        help="a node and the columns that it reads; repeatable (default: a node for each numeric column)",
-    )
-    add("--ignore", action="append", metavar="GLOB", help="columns to leave out; repeatable")
-    add("--long", metavar="COLUMN[,COLUMN]", help="in a log with a row for each reading: whose it is")
-    add("--value", metavar="COLUMN[,COLUMN]", help="in such a log: the reading (default: the other columns)")
 
-    add = parser.add_argument_group("test rows, which the fit never sees").add_argument
-    add("--test-from", metavar="DATE", help="rows from this time on")
-    add("--test", action="append", metavar="CSV", help="a separate file; repeatable")
-    add("--test-share", type=float, metavar="SHARE", help=f"the last rows (default: {DEFAULT_TEST_SHARE})")
-
-    add = parser.add_argument_group("model").add_argument
-    add("--period", metavar="TIME", help="one epoch, such as '30 s' (default: the usual step between rows)")
-    add(
-        "--bins",
-        type=int,
-        default=DEFAULT_BINS,
-        metavar="N",
-        help="most bins a column (default: %(default)s)",
-    )
-
-    add = parser.add_argument_group("how the file is written").add_argument
-    add("--missing", action="append", metavar="CODE", help="a code for no reading, such as -999; repeatable")
-    add("--header", metavar="NAME,NAME,...", help="column names for a file with none (default: 1, 2, ...)")
-    add("--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/03")
-    add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 leaves a doubt")
-    add("--time-unit", metavar="UNIT", help="of a time column of plain numbers: ns, us, ms, s, min, h or d")
-    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,8 +1,7 @@
 """`fit`: a labelled log in; a calibrated model, its scores and a replay scenario out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,12 @@ from wsn_sim.fitting import files
 from wsn_sim.fitting.calibration import Score, Trial, calibrate, freshness, held_out_trials, score
 from wsn_sim.fitting.counts import Counts
 from wsn_sim.fitting.dataset import MIN_TRAINING_EPOCHS, Dataset, read_dataset
-from wsn_sim.fitting.options import DEFAULT_BINS
 from wsn_sim.fitting.request import Request
 from wsn_sim.folders import staged, write_json
 from wsn_sim.limits import require_memory
 from wsn_sim.tables.table import listing
 
 Paths = str | Path | Iterable[str | Path]
-Names = str | Iterable[str]
 
 # Exponents fitted to noise still gain a little on the rows that chose them.
 _LEAST_GAIN = 0.02
@@ -61,33 +58,13 @@ class Fit:
         return rows
 
 
-def fit(
-    csv: Paths,
-    *,
-    state: str | int,
-    out: str | Path,
-    time: Names | None = None,
-    node: Names | Mapping[str, Names] | None = None,
-    ignore: Names | None = None,
-    long: Names | None = None,
-    value: Names | None = None,
-    test_from: str | float | date | None = None,
-    test: Paths | None = None,
-    test_share: float | None = None,
-    period: str | None = None,
-    bins: int = DEFAULT_BINS,
-    missing: str | float | Iterable[str | float] | None = None,
-    header: Names | None = None,
-    dates: str | None = None,
-    decimal: str | None = None,
-    time_unit: str | None = None,
-    encoding: str | None = None,
-) -> Fit:
+def fit(csv: Paths, *, out: str | Path, **options: Any) -> Fit:
     """Fit a model to the training rows of `csv`, and write it to `out` with a scenario for the test rows.
 
-    The keywords are the options of `wsn-sim fit`, described in docs/fitting.md.
+    The keywords are the options of `wsn-sim fit`, such as `state="people"` or `test_from="2024-03-01"`.
+    docs/fitting.md describes them.
     """
-    request = Request.of(**{name: given for name, given in locals().items() if name != "out"})
+    request = Request.of(csv=csv, **options)
     folder = Path(out)
     notes: list[str] = []
     # The matrices are small: more BLAS threads only wait on each other.
@@ -108,11 +85,7 @@ def fit(
             **_description(data, counts, exponents),
         }
         notes += _findings(data, summary)
-        settings = asdict(request) | {
-            "csv": list(map(str, request.csv)),
-            "test": list(map(str, request.test)),
-        }
-        summary |= {"notes": notes, "settings": settings}
+        summary |= {"notes": notes, "settings": request.as_json()}
         write_json(scratch / files.SUMMARY, summary)
     return Fit(folder / files.SCENARIO, notes, summary)
 

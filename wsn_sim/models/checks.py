@@ -11,15 +11,18 @@ from wsn_sim.arrays import Floats, Ints
 from wsn_sim.errors import InputError, suggestion
 from wsn_sim.limits import require_memory
 
-ROUNDING = 0.0051  # for each entry of a row: two typed decimals
-MOST_ROUNDING = 0.0201
+_ENTRY_ROUNDING = 0.0051  # the most for one entry: two typed decimals
+_ROW_ROUNDING = 0.0201  # the most for a whole row
+_ARITHMETIC_ERROR = 1e-6  # of a row kept in 32-bit floats
+_MOST_TYPED_DECIMALS = 6
 
 
 class Arrays:
     """Named arrays that know where they came from, so that every complaint can say so."""
 
     def __init__(self, source: str, arrays: dict[str, Any]) -> None:
-        self.source, self._arrays = source, arrays
+        self.source = source
+        self._arrays = arrays
 
     @classmethod
     def from_file(cls, path: Path) -> "Arrays":
@@ -77,16 +80,19 @@ class Arrays:
         """Rows that sum to 1, give or take the rounding of typed figures, which is then taken out."""
         array = self.weights(name, *shapes)
         sums = array.sum(axis=-1, keepdims=True)
-        wrong = np.abs(sums - 1) > min(ROUNDING * array.shape[-1], MOST_ROUNDING)
+        errors = np.abs(sums[..., 0] - 1)
+        wrong = np.asarray(errors > _ARITHMETIC_ERROR)
+        wrong[wrong] = errors[wrong] > _rounding_allowed(array[wrong]) + _ARITHMETIC_ERROR
         if wrong.any():
-            where = np.argwhere(wrong)[0]
-            row = f" row {', '.join(map(str, where[:-1]))}" if array.ndim > 1 else ""
-            is_turned = array.ndim > 1 and np.abs(array.sum(axis=-2) - 1).max() <= MOST_ROUNDING
+            where = np.unravel_index(wrong.argmax(), wrong.shape)
+            row = f" row {', '.join(map(str, where))} (counting from 0)" if where else ""
+            is_turned = array.ndim > 1 and np.abs(array.sum(axis=-2) - 1).max() < min(
+                _ROW_ROUNDING, errors[where] / 2
+            )
             hint = (
                 " Its columns sum to 1: transpose it, so that each row is one state's." if is_turned else ""
             )
-            counted = " (counting from 0)" if row else ""
-            raise self.error(f"{name}{row}{counted} sums to {sums[tuple(where)]:.6g}, not 1.{hint}")
+            raise self.error(f"{name}{row} sums to {sums[where][0]:.7g}, not 1.{hint}")
         array /= sums
         return array
 
@@ -106,6 +112,29 @@ class Arrays:
         if bad.any():
             where = np.unravel_index(bad.argmax(), bad.shape)
             raise self.error(f"{name}[{', '.join(map(str, where))}] = {array[where]} {reason}.")
+
+
+def _rounding_allowed(rows: Floats) -> Floats:
+    """How far from 1 each of the (N, Y) rows could sum, if its entries were rounded as they were typed.
+
+    People round to so many decimals or to so many significant digits, and drop final zeros. So each entry
+    is taken to have as many of either as any in its row. A row of computed numbers shows no digits to go by.
+
+    >>> _rounding_allowed(np.array([[0.9995, 0.005], [0.99, 0.0067]])).round(6)
+    array([0.0001 , 0.00505])
+    """
+    decimals = np.full(rows.shape, np.inf)
+    for count in range(_MOST_TYPED_DECIMALS, -1, -1):
+        decimals[np.isclose(rows, rows.round(count), rtol=1e-7, atol=0)] = count
+    is_typed = np.isfinite(decimals).all(axis=1, keepdims=True)
+    is_zero = rows == 0
+    whole_digits = np.floor(np.log10(np.where(is_zero, 1, rows)) + 1e-7) + 1  # -2 for 0.005
+    significant = np.where(is_zero, 0, decimals + whole_digits).max(axis=1, keepdims=True)
+    places = np.minimum(
+        decimals.max(axis=1, keepdims=True), np.where(is_zero, np.inf, significant - whole_digits)
+    )
+    each = np.where(is_typed, np.minimum(0.5 * 10.0**-places, _ENTRY_ROUNDING), _ENTRY_ROUNDING)
+    return np.minimum(each.sum(axis=1), _ROW_ROUNDING)
 
 
 def _fits(actual: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:

@@ -1,17 +1,22 @@
 """Result folders to charts and pages. Nothing here knows how the results were made."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wsn_sim.errors import InputError
+from wsn_sim.folders import staged
 from wsn_sim.reporting import compare_page, design_page, plan_page, run_figures, run_page
 from wsn_sim.reporting.files import damage_reported, read_record
-from wsn_sim.reporting.page import Cell, Page, Table, write_page
-from wsn_sim.reporting.render import save_chart
+from wsn_sim.reporting.page import Cell, Chart, Page, Table, write_page
+from wsn_sim.reporting.render import NO_ROOM, make_room_for_engine, save_chart
 from wsn_sim.reporting.words import NOTHING
+from wsn_sim.watcher import Watcher
 
-__all__ = ["draw", "save_chart", "terminal_summary"]
+__all__ = ["add_page", "draw", "save_chart", "terminal_summary"]
+
+_NO_CHARTS = f"The page has no charts: {NO_ROOM} `wsn-sim report` adds them where there is no such limit."
 
 
 class _Kind(NamedTuple):
@@ -29,6 +34,19 @@ _KINDS = {
 }
 
 
+def add_page(kind: str, folder: Path, watcher: Watcher) -> None:
+    """Draw the page of results that are already published, so that no failure here can cost them."""
+    watcher.progress("Drawing the report", 0)
+    if not make_room_for_engine():
+        watcher.note(_NO_CHARTS)
+    try:
+        with staged(folder, kind, keep_rest=True) as scratch:
+            draw(kind, folder, scratch)
+    except BaseException as error:
+        error.add_note(f"The results are in {folder}, without their page. `wsn-sim report` draws it.")
+        raise
+
+
 def draw(kind: str, results: Path, out: Path, *, everything: bool = False) -> None:
     """Write report.html into `out` from the files in `results`; with `everything`, summary.md and charts too.
 
@@ -37,7 +55,17 @@ def draw(kind: str, results: Path, out: Path, *, everything: bool = False) -> No
     known = _kind(kind, results)
     with damage_reported(results):
         page = known.page(read_record(results / known.file), results)
+    if not make_room_for_engine():
+        page = _without_charts(page)
     write_page(page, out, charts=everything or known.keeps_charts, markdown=everything)
+
+
+def _without_charts(page: Page) -> Page:
+    sections = [
+        section._replace(blocks=[block for block in section.blocks if block and not isinstance(block, Chart)])
+        for section in page.sections
+    ]
+    return replace(page, sections=sections, notes=[*page.notes, _NO_CHARTS])
 
 
 def terminal_summary(kind: str, folder: Path) -> tuple[str, list[str], list[list[str]]]:

@@ -1,9 +1,15 @@
 """Vega-Lite specifications to SVG, PDF and PNG, in one style."""
 
+import base64
 import os
 import re
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+
+import psutil
 
 from wsn_sim.errors import InputError
 
@@ -51,6 +57,29 @@ _THEME: Spec = {
 }
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
+# vl-convert's JavaScript engine reserves just over 64 GiB of addresses as it starts, and uses few of them.
+_ENGINE_ADDRESS_BYTES = 66 * 2**30
+NO_ROOM = "the chart engine reserves 70 GB of address space, which is over this process's limit (ulimit -v)."
+_PICTURE_SCALE = 4  # about 300 dots an inch
+
+
+@cache
+def make_room_for_engine() -> bool:
+    """Whether charts can be drawn. An engine that cannot reserve its addresses aborts the whole process."""
+    if sys.platform != "linux":
+        return True
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    if soft == resource.RLIM_INFINITY:
+        return True
+    needed = psutil.Process().memory_info().vms + _ENGINE_ADDRESS_BYTES
+    if hard != resource.RLIM_INFINITY:
+        return needed <= soft
+    if needed > soft:  # a soft limit is the process's own to move, and the reservation takes no memory
+        resource.setrlimit(resource.RLIMIT_AS, (soft + _ENGINE_ADDRESS_BYTES, hard))
+    return True
+
 
 def save_chart(spec: Spec, path: str | os.PathLike[str]) -> None:
     """Draw a Vega-Lite specification in the reports' style, as .svg, .pdf or .png. Its own config wins."""
@@ -62,6 +91,8 @@ def save_chart(spec: Spec, path: str | os.PathLike[str]) -> None:
 def to_svg(spec: Spec) -> str:
     import vl_convert  # starts a JavaScript engine, which the terminal's table has no need of
 
+    if not make_room_for_engine():
+        raise InputError(NO_ROOM)
     return vl_convert.vegalite_to_svg(_fit_for_xml(spec), config=_THEME)
 
 
@@ -79,8 +110,21 @@ def write_image(svg: str, path: Path) -> None:
 
     match path.suffix.lower():
         case ".pdf":
-            path.write_bytes(vl_convert.svg_to_pdf(svg))
+            path.write_bytes(_pdf(svg))
         case ".png":
             path.write_bytes(vl_convert.svg_to_png(svg, scale=2))
         case _:
             path.write_text(svg, encoding="utf-8")
+
+
+def _pdf(svg: str) -> bytes:
+    """A PDF cannot embed every font, such as one of colour emoji. Such a chart goes in as a picture."""
+    import vl_convert
+
+    try:
+        return vl_convert.svg_to_pdf(svg)
+    except RuntimeError:
+        picture = base64.b64encode(vl_convert.svg_to_png(svg, scale=_PICTURE_SCALE)).decode()
+        size = 'width="{width}" height="{height}"'.format_map(ElementTree.fromstring(svg).attrib)
+        image = f'<image {size} href="data:image/png;base64,{picture}"/>'
+        return vl_convert.svg_to_pdf(f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{image}</svg>')

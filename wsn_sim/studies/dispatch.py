@@ -1,137 +1,78 @@
-"""Getting an agenda done: a thread feeds each worker, and results are handed over as they come."""
+"""Keeping a pool busy until every task is done."""
 
-import threading
+import math
 import time
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 
-from wsn_sim.studies.agenda import Agenda
-from wsn_sim.studies.tasks import Record, Task
-from wsn_sim.studies.workers import Pool, Worker, WorkerDied
+from wsn_sim.studies.cases import Case
+from wsn_sim.studies.pools import Pool, WorkerDied
+from wsn_sim.studies.tasks import Failure, Results, Task
 
-_TRIP_S = 0.2  # quick tasks travel together, in lists that take about this long
-_POLL_S = 0.25
+_POLL_S = 0.1  # how soon a worker that has just started or joined gets a task
 _MOST_DEATHS = 3
-# Processes take a second or two to start. They are worth it after this much work, with this much left.
-_ALONE_S, _WORTH_S = 2.0, 4.0
-_DIED = f"its worker died {_MOST_DEATHS} times, perhaps for lack of memory. Try fewer jobs."
+_DIED = Failure(f"its worker died {_MOST_DEATHS} times, perhaps for lack of memory. Try fewer jobs.")
 
 
-class Dispatch:
-    """With `alone_s`, this process starts on the work, and calls on the pool only if it proves long.
+class Backlog:
+    """Tasks that no worker has yet."""
 
-    That is how long it has worked alone already: a study that comes in many short rounds is long too.
-    """
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._tasks = deque(tasks)
+        self.runs = sum(len(task.numbers) for task in self._tasks)
 
-    def __init__(
-        self,
-        agenda: Agenda,
-        pool: Pool | None,
-        alone_s: float | None,
-        on_done: Callable[[Task, Record], None],
-    ) -> None:
-        self._agenda, self._pool, self._on_done = agenda, pool, on_done
-        self._earlier_s, self._alone = alone_s or 0.0, alone_s is not None or pool is None
-        self._changed = threading.Condition()
-        self._running, self._relieved, self._stopped = 0, False, False
-        self._error: BaseException | None = None
-        self._deaths: Counter[tuple[str, int]] = Counter()
-        self._started_s = time.monotonic()
+    def take(self, workers: int) -> Task:
+        """The next task, cut to one worker's share of all that is left, so that they finish together."""
+        share = math.ceil(self.runs / workers)
+        task = self._tasks.popleft()
+        self.runs -= len(task.numbers)
+        self.put_back(replace(task, numbers=task.numbers[share:], deaths=0))
+        return replace(task, numbers=task.numbers[:share])
 
-    @property
-    def alone_s(self) -> float | None:
-        """For the next round."""
-        return self._earlier_s + time.monotonic() - self._started_s if self._alone else None
+    def put_back(self, task: Task) -> None:
+        """At the front, for the worker that is free now: it still holds the case's design."""
+        if task.numbers:
+            self._tasks.appendleft(task)
+            self.runs += len(task.numbers)
 
-    def run(self) -> None:
-        try:
-            if self._pool:
-                self._in_thread(partial(self._hire, self._pool))
-            if self._alone:
-                self._feed(Worker(), until=lambda: self._relieved)
-            with self._changed:
-                while not self._is_over():
-                    self._changed.wait(_POLL_S)
-            if self._error:
-                raise self._error
-        finally:
-            with self._changed:
-                self._stopped = True
-                self._changed.notify_all()
+    def drop_after(self, case: Case, failed: int) -> None:
+        """Earlier replications still run, so that a row's reason does not depend on timing."""
+        earlier = []
+        while self._tasks and self._tasks[0].case is case:
+            task = self._tasks.popleft()
+            self.runs -= len(task.numbers)
+            earlier.append(replace(task, numbers=[number for number in task.numbers if number < failed]))
+        for task in reversed(earlier):
+            self.put_back(task)
 
-    def _is_over(self) -> bool:
-        return self._stopped or not (self._agenda.waiting or self._running)
 
-    def _in_thread(self, work: Callable[[], None]) -> None:
-        def guarded() -> None:
-            try:
-                work()
-            except BaseException as error:
-                with self._changed:
-                    if not self._stopped:
-                        self._error, self._stopped = error, True
-                    self._changed.notify_all()
-
-        threading.Thread(target=guarded, daemon=True).start()
-
-    def _hire(self, pool: Pool) -> None:
-        hired: set[Worker] = set()
-        while True:
-            with self._changed:
-                if self._is_over():
-                    return
-                spent_s, waiting = time.monotonic() - self._started_s, self._agenda.waiting
-                left_s = spent_s * waiting / max(self._agenda.total - waiting, 1)
-                if self._earlier_s + spent_s > _ALONE_S and self._earlier_s + left_s > _WORTH_S:
-                    self._alone = False
-            for worker in () if self._alone else set(pool.workers(waiting)) - hired:
-                hired.add(worker)
-                self._in_thread(partial(self._start, worker))
+def dispatch(tasks: Iterable[Task], pool: Pool) -> Iterator[tuple[Case, Results]]:
+    """Results as they come. A task whose worker dies is tried again."""
+    backlog = Backlog(tasks)
+    all_runs = backlog.runs
+    running: dict[Future[Results], Task] = {}
+    started_s = time.monotonic()
+    while backlog.runs or running:
+        pace_s = (time.monotonic() - started_s) / max(all_runs - backlog.runs, 1)
+        workers = pool.size(backlog.runs, work_left_s=pace_s * backlog.runs)
+        while backlog.runs and pool.has_room(len(running)):
+            task = backlog.take(workers)
+            running[pool.submit(task)] = task
+        if not running:
             time.sleep(_POLL_S)
-
-    def _start(self, worker: Worker) -> None:
-        """No task waits on a process that is still starting."""
-        for _ in range(_MOST_DEATHS):
+        for future in wait(running, _POLL_S, FIRST_COMPLETED).done:
+            task = running.pop(future)
             try:
-                worker.perform([])
-                break
-            except WorkerDied:
-                continue
-        self._relieved = True
-        self._feed(worker, until=lambda: False)
-
-    def _feed(self, worker: Worker, until: Callable[[], bool]) -> None:
-        most = 1
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._is_over() or self._agenda.waiting)
-                if self._is_over() or until():
-                    return
-                tasks = self._agenda.take(worker, most)
-                self._running += 1
-            started_s = time.monotonic()
-            try:
-                records = worker.perform(tasks)
-            except WorkerDied:
-                records = []
-            is_quick = records and time.monotonic() - started_s < _TRIP_S / 2
-            most = 2 * len(tasks) if is_quick else max(len(records) // 2, 1)
-            with self._changed:
-                if not self._stopped:
-                    self._settle(worker, tasks, records)
-                self._running -= 1
-                self._changed.notify_all()
-
-    def _settle(self, worker: Worker, tasks: list[Task], records: list[Record]) -> None:
-        if not records:
-            first = tasks[0].case.key, tasks[0].replication
-            self._deaths[first] += len(tasks) == 1
-            if self._deaths[first] < _MOST_DEATHS:
-                self._agenda.put_back(worker, tasks)
-                return
-            records = [{"reason": _DIED}]
-        for task, record in zip(tasks, records, strict=True):
-            if "reason" in record:
-                self._agenda.drop_after(task)
-            self._on_done(task, record)
+                results = pool.results(future)
+            except WorkerDied as death:
+                task = replace(task, deaths=task.deaths + death.workers)
+                results = {task.numbers[0]: _DIED} if task.deaths >= _MOST_DEATHS else {}
+            backlog.put_back(
+                replace(task, numbers=task.numbers[len(results) :], deaths=0 if results else task.deaths)
+            )
+            for number, result in results.items():
+                if isinstance(result, Failure):
+                    backlog.drop_after(task.case, number)
+            yield task.case, results

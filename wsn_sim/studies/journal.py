@@ -2,36 +2,52 @@
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from wsn_sim.simulation.measures import Figures
 from wsn_sim.studies.cases import Case
-from wsn_sim.studies.tasks import Record
 
 FOLDER = ".runs"
 
 
+@dataclass(frozen=True)
+class Replication:
+    """What a study keeps of one run. It is all plain JSON."""
+
+    figures: Figures
+    breakdowns: dict[str, dict[str, float]]
+    about: dict[str, Any]
+    notes: list[str]
+
+
 class Journal:
-    """A file for each case, and a line for each replication. A line cut short by a kill is passed over."""
+    """A file for each case, and a line for each replication. With no result folder, it keeps nothing."""
 
     def __init__(self, out: Path | None) -> None:
-        self._folder = out and out / FOLDER
+        self._folder = out / FOLDER if out else None
 
     @property
     def has_runs(self) -> bool:
         return self._folder is not None and self._folder.is_dir()
 
-    def read(self, case: Case) -> dict[int, Record]:
-        records = {}
-        if self._folder and (path := self._folder / f"{case.key}.jsonl").is_file():
-            for line in path.read_bytes().splitlines():
-                with suppress(ValueError, TypeError):
-                    replication, record = json.loads(line)
-                    records[replication] = record
-        return records
+    def read(self, case: Case) -> dict[int, Replication]:
+        """The case's replications, by number."""
+        if self._folder is None or not (path := self._folder / f"{case.key}.jsonl").is_file():
+            return {}
+        replications = {}
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # a line that a kill cut short
+                number, fields = json.loads(line)
+                replications[number] = Replication(**fields)
+        return replications
 
-    def add(self, case: Case, replication: int, record: Record) -> None:
-        # A failure is tried again next time: its cause may have been a lack of memory.
-        if self._folder and case.storable and "reason" not in record:
-            self._folder.mkdir(exist_ok=True)
-            with (self._folder / f"{case.key}.jsonl").open("a", encoding="utf-8") as file:
-                file.write("\n" + json.dumps([replication, record]))
+    def add(self, case: Case, number: int, replication: Replication) -> None:
+        if self._folder is None or not case.can_be_stored:
+            return
+        self._folder.mkdir(exist_ok=True)
+        line = "\n" + json.dumps([number, vars(replication)])
+        # One unbuffered write, since several processes may be adding to the file.
+        with (self._folder / f"{case.key}.jsonl").open("ab", buffering=0) as file:
+            file.write(line.encode())

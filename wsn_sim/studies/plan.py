@@ -19,7 +19,7 @@ from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row, results_table, study_json
 from wsn_sim.studies.runner import Runner
 from wsn_sim.studies.search import Search
-from wsn_sim.studies.space import KEYS, RAW, Design, Space
+from wsn_sim.studies.space import KEYS, RAW, Candidate, Space
 from wsn_sim.threads import one_thread
 
 FILES = ("best.toml", "summary.json", "results.csv", "study.json")
@@ -59,7 +59,7 @@ class Planner:
         self._search = Search(self._space, goal, self._run)
         self._refutations: list[Row] = []
         relay = scenario.network.relay.replace("sum", "pack")  # readings cannot be added up
-        raw = Design(RAW, 1.0, self._space.given._replace(relay=relay))
+        raw = Candidate(RAW, 1.0, self._space.given._replace(relay=relay))
         self._baseline = runner.row(self._base, raw.values, raw.changes | {"encoder.max_bits": None})
         self._own = _own_design(self._base)
 
@@ -99,7 +99,7 @@ class Planner:
         table = results_table(rows, KEYS)
         return Plan(best.scenario, _summary(best), table, study) if best else Plan(None, None, table, study)
 
-    def _run(self, designs: Sequence[Design]) -> list[Row]:
+    def _run(self, designs: Sequence[Candidate]) -> list[Row]:
         rows = [self._runner.row(self._base, design.values, design.changes) for design in designs]
         tried = len(self._search.tried)
         first = [] if tried else [self._baseline, *self._own]
@@ -178,7 +178,7 @@ def _summary(best: Row) -> dict[str, Any]:
     """With a run's names. Only a run follows single epochs, as its ladder and hindsight need."""
     return best.figures | {
         "ci95": best.ci95,
-        **mean_breakdowns([record["breakdowns"] for record in best.records]),
+        **mean_breakdowns([each.breakdowns for each in best.replications]),
         "ladder": None,
         "hindsight": None,
         "notes": [*best.notes, verdict.confirmation(best)],

@@ -30,7 +30,7 @@ def references(rows: Sequence[Row]) -> list[Row]:
             settings[repr(apart)].append(row)
     groups = _spread(list(settings.values()), _MOST_SETTINGS)
     wanted = [(group[0], each) for group in groups for each in _missing(group, _MOST_BUDGETS // len(groups))]
-    affordable = int(_SHARE_OF_RUNS * sum(len(row.records) for row in rows) / max(len(wanted), 1))
+    affordable = int(_SHARE_OF_RUNS * sum(len(row.replications) for row in rows) / max(len(wanted), 1))
     return [reference(row, values, max(affordable, _LEAST_REPLICATIONS)) for row, values in wanted]
 
 
@@ -40,7 +40,7 @@ def reference(row: Row, values: dict[str, Any], replications: int) -> Row:
     if is_raw and row.scenario.network.relay == "sum":
         values = values | {"network.relay": "pack"}  # readings cannot be added up
     changes = _UNLIMITED | (_THESIS_ONLY if is_raw else {}) | values
-    scenario = row.scenario.with_values(changes | {"replications": min(len(row.records), replications)})
+    scenario = row.scenario.with_values(changes | {"replications": min(len(row.replications), replications)})
     return Row({key: changes.get(key, value) for key, value in row.values.items()} | values, scenario)
 
 

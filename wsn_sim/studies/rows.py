@@ -1,7 +1,7 @@
 """A study's rows, and the tables made of them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import polars as pl
 from wsn_sim.simulation.measures import Figures
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.summary import provenance, remarks, summarised
-from wsn_sim.studies.tasks import Record
+from wsn_sim.studies.journal import Replication
+from wsn_sim.studies.tasks import Failure, Results
 
 
 @dataclass(eq=False)
@@ -21,25 +22,27 @@ class Row:
     values: dict[str, Any]
     scenario: Scenario
     reason: str | None = None
-    records: list[Record] = field(default_factory=list)
+    replications: list[Replication] = field(default_factory=list)
     figures: Figures = field(default_factory=dict)
     ci95: Figures = field(default_factory=dict)
     about: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     verdicts: dict[str, Any] = field(default_factory=dict)  # a plan's further columns
 
-    def take(self, known: Mapping[int, Record]) -> None:
-        records = []
-        for replication in range(self.scenario.replications):
-            if reason := known[replication].get("reason"):
-                self.reason = reason
+    def take(self, known: Results) -> None:
+        """Summarise the replications that the scenario asks for, or say why the first to fail did."""
+        replications = []
+        for number in range(self.scenario.replications):
+            result = known[number]
+            if isinstance(result, Failure):
+                self.reason = result.reason
                 return
-            records.append(known[replication])
-        self.records = records
-        self.figures, self.ci95 = summarised([record["figures"] for record in records])
-        self.about = records[0]["about"] | {"replications": len(records)}
+            replications.append(result)
+        self.replications = replications
+        self.figures, self.ci95 = summarised([each.figures for each in replications])
+        self.about = replications[0].about | {"replications": len(replications)}
         encoder = self.scenario.encoder.model_copy(update={"bits": self.about["bits"]})
-        self.notes = records[0]["notes"] + remarks(encoder, self.about["replayed"], self.figures)
+        self.notes = replications[0].notes + remarks(encoder, self.about["replayed"], self.figures)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -49,7 +52,7 @@ class Row:
             "ci95": self.ci95 or None,
             "about": self.about or None,
             "notes": self.notes,
-            "replications": len(self.records),
+            "replications": len(self.replications),
             **self.verdicts,
         }
 
@@ -83,13 +86,14 @@ def results_table(rows: Sequence[Row], varied: Sequence[str]) -> pl.DataFrame:
 
 def replications_table(rows: Sequence[Row], varied: Sequence[str]) -> pl.DataFrame:
     """Lines with the same `replication` had the same readings, unless the model or the seed was varied."""
-    runs = [(n, k, record["figures"]) for n, row in enumerate(rows) for k, record in enumerate(row.records)]
-    of_row = [number for number, _, _ in runs]
+    runs = [each.figures for row in rows for each in row.replications]
+    row_of_run = [place for place, row in enumerate(rows) for _ in row.replications]
+    numbers = [number for row in rows for number in range(len(row.replications))]
     return pl.DataFrame(
         [
-            *(column.gather(of_row) for column in _value_columns(rows, varied)),
-            pl.Series("replication", [replication for _, replication, _ in runs]),
-            *(_numbers(name, [figures[name] for _, _, figures in runs]) for name in runs[0][2]),
+            *(column.gather(row_of_run) for column in _value_columns(rows, varied)),
+            pl.Series("replication", numbers),
+            *(_numbers(name, [figures[name] for figures in runs]) for name in runs[0]),
         ]
     )
 
@@ -97,25 +101,33 @@ def replications_table(rows: Sequence[Row], varied: Sequence[str]) -> pl.DataFra
 def study_json(
     kind: str, base: Scenario, varied: Sequence[str], rows: Sequence[Row], references: Sequence[Row]
 ) -> dict[str, Any]:
+    """The content of study.json. Its notes are those that hold for every row."""
     ran = [row for row in rows if row.figures]
-    files: dict[Path, Scenario] = {}
-    for row in ran:
-        for path in row.scenario.input_files().values():
-            files.setdefault(path, row.scenario)
-    made_from: dict[str, Any] = provenance(ran[0].scenario) | {"seed": base.seed}
-    for scenario in {id(each): each for each in files.values()}.values():
-        for key, file in provenance(scenario)["inputs"].items():
-            inputs = made_from["inputs"]
-            if file not in inputs.values():
-                inputs[f"{key} ({len(inputs) + 1})" if key in inputs else key] = file
     return {
         "kind": kind,
         "varied": list(varied),
         "rows": [row.as_json() for row in rows],
         "references": [row.as_json() for row in references],
         "notes": [note for note in ran[0].notes if all(note in row.notes for row in ran)],
-        **made_from,
+        **provenance(ran[0].scenario),
+        "seed": base.seed,
+        "inputs": _all_inputs(ran),
     }
+
+
+def _all_inputs(rows: Sequence[Row]) -> dict[str, Any]:
+    """Each file that any row read, once. A key that names several files is numbered."""
+    inputs: dict[str, Any] = {}
+    hashed: set[Path] = set()
+    for row in rows:
+        paths = set(row.scenario.input_files().values())
+        if paths <= hashed:
+            continue
+        hashed |= paths
+        for key, file in provenance(row.scenario)["inputs"].items():
+            if file not in inputs.values():
+                inputs[f"{key} ({len(inputs) + 1})" if key in inputs else key] = file
+    return inputs
 
 
 def _value_columns(rows: Sequence[Row], varied: Sequence[str]) -> list[pl.Series]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from wsn_sim.studies.goal import Goal, mean, on_time
 from wsn_sim.studies.rows import Row
-from wsn_sim.studies.space import Design, Space, Transport
+from wsn_sim.studies.space import Candidate, Space, Transport
 
 _AT_ONCE = 4  # fixed, so that the answer does not depend on the number of workers
 _MOST_DESIGNS = 150
@@ -23,9 +23,9 @@ _FEW_BITS = 3  # at or below this, silence is a further symbol, and may lose les
 
 
 class Search:
-    def __init__(self, space: Space, goal: Goal, run: Callable[[Sequence[Design]], list[Row]]) -> None:
+    def __init__(self, space: Space, goal: Goal, run: Callable[[Sequence[Candidate]], list[Row]]) -> None:
         self._space, self._goal, self._run = space, goal, run
-        self.tried: dict[Design, Row] = {}
+        self.tried: dict[Candidate, Row] = {}
         self.refuted: set[Row] = set()  # met the limits here, and not on fresh seeds
         self.confirmed: Row | None = None
         #: What information lost is multiplied by, once fresh seeds have shown the search's to be kind.
@@ -68,20 +68,20 @@ class Search:
         while not self.was_cut_short and (designs := self._probes() or self._halving() or self._around()):
             self.tried.update(zip(designs, self._run(designs), strict=True))
 
-    def _leader(self) -> Design:
+    def _leader(self) -> Candidate:
         return min(self.tried, key=lambda design: self.merit(self.tried[design]))
 
-    def _opened(self, transports: Sequence[Transport]) -> list[Design]:
+    def _opened(self, transports: Sequence[Transport]) -> list[Candidate]:
         """The lightest and the heaviest design of each transport that is new."""
         new = [each for each in dict.fromkeys(transports) if each not in self._transports]
         self._transports += new
         return [self._space.designs(transport)[end] for transport in new for end in (-1, 0)]
 
-    def _probes(self) -> list[Design]:
+    def _probes(self) -> list[Candidate]:
         frames_cost = self._goal.minimize != "payload_bits"
         return self._opened([self._space.thrifty if frames_cost else self._space.given])
 
-    def _around(self) -> list[Design]:
+    def _around(self) -> list[Candidate]:
         """Other transports; then the leader's neighbours, in case a rule has misled us."""
         leader = self._leader()
         passes = self.passes(self.tried[leader])
@@ -99,14 +99,14 @@ class Search:
             designs.append(leader._replace(bits=longer))
         return [each for each in designs if each not in self.tried]
 
-    def _halving(self) -> list[Design]:
+    def _halving(self) -> list[Candidate]:
         """Open designs that rule out many whichever way they turn out, and do not rule out each other."""
         scored = []
         for transport in self._transports:
             designs = self._open_designs(transport)
             within = np.array([[one.within(other) for other in designs] for one in designs], ndmin=2)
             scored += list(zip((within.sum(axis=0) * within.sum(axis=1)).tolist(), designs, strict=False))
-        chosen: list[Design] = []
+        chosen: list[Candidate] = []
         scored.sort(key=lambda pair: -pair[0])
         for score, design in scored:
             rivals = (each for each in chosen if each.transport == design.transport)
@@ -114,7 +114,7 @@ class Search:
                 chosen.append(design)
         return chosen[:_AT_ONCE]
 
-    def _open_designs(self, transport: Transport) -> list[Design]:
+    def _open_designs(self, transport: Transport) -> list[Candidate]:
         leader = self.tried[self._leader()]
         to_beat = self._goal.cost(leader) if self.passes(leader) else math.inf
         here = {design: row for design, row in self.tried.items() if design.transport == transport}
@@ -132,7 +132,7 @@ class Search:
             and not any(_says_no_more(design, light) for light in too_light)
         ]
 
-    def _is_too_heavy(self, design: Design, here: dict[Design, Row], to_beat: float) -> bool:
+    def _is_too_heavy(self, design: Candidate, here: dict[Candidate, Row], to_beat: float) -> bool:
         row, goal = here[design], self._goal
         lighter = [each for other, each in here.items() if other.within(design) and each.figures]
         if row.reason:
@@ -146,7 +146,7 @@ class Search:
         is_past_its_peak = any(goal.lost_ratio(each) < goal.lost_ratio(row) for each in lighter)
         return not self.passes(row) and (carried < _SWAMPED or (carried < _UNCROWDED and is_past_its_peak))
 
-    def _is_too_light(self, design: Design, transport: Transport) -> bool:
+    def _is_too_light(self, design: Candidate, transport: Transport) -> bool:
         """Whether it loses too much, through no fault of a network that `transport` might improve on."""
         row = self.tried[design]
         loses = row in self.refuted or self.margin * self._goal.lost_ratio(row) > 1
@@ -157,7 +157,7 @@ class Search:
         same_encoders = (design.transport.relay == "sum") == (transport.relay == "sum")
         return same_encoders and on_time(row) >= 0.99
 
-    def _carried(self, design: Design) -> float:
+    def _carried(self, design: Candidate) -> float:
         """The share of messages on time, over the best that its transport has shown."""
         ran = [
             row for other, row in self.tried.items() if other.transport == design.transport and row.figures
@@ -165,7 +165,7 @@ class Search:
         best = max((on_time(row) for row in ran if row.figures["messages_offered"]), default=0)
         return on_time(self.tried[design]) / best if best else 1.0
 
-    def _payload_estimate(self) -> Callable[[Design], float]:
+    def _payload_estimate(self) -> Callable[[Candidate], float]:
         """A design sends less often than its cap allows, by about as much as those tried did."""
         used = {1.0: 1.0} | {
             design.fraction: mean(row, "send_share") / design.fraction
@@ -178,10 +178,10 @@ class Search:
         )
 
 
-def _are_ordered(one: Design, other: Design) -> bool:
+def _are_ordered(one: Candidate, other: Candidate) -> bool:
     return one.within(other) or other.within(one)
 
 
-def _says_no_more(design: Design, other: Design) -> bool:
+def _says_no_more(design: Candidate, other: Candidate) -> bool:
     gains_a_symbol = design.bits == other.bits <= _FEW_BITS and design.fraction < other.fraction == 1
     return design.within(other) and not gains_a_symbol

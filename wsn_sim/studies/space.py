@@ -22,12 +22,12 @@ class Transport(NamedTuple):
     relay: str
 
 
-class Design(NamedTuple):
+class Candidate(NamedTuple):
     bits: float
     fraction: float
     transport: Transport
 
-    def within(self, other: "Design") -> bool:
+    def within(self, other: "Candidate") -> bool:
         """Whether this sends no more than `other`, and no more often."""
         return self.bits <= other.bits and self.fraction <= other.fraction
 
@@ -58,18 +58,20 @@ class Space:
         shorter = [bits for bits in _RUNGS if bits < min(self._raw_bits, self._max_bits)]
         return [*shorter, RAW if self._raw_bits <= self._max_bits else self._max_bits]
 
-    def designs(self, transport: Transport) -> list[Design]:
+    def designs(self, transport: Transport) -> list[Candidate]:
         """From the lightest to the heaviest."""
-        return [Design(bits, fraction, transport) for bits in self.rungs(transport) for fraction in FRACTIONS]
+        return [
+            Candidate(bits, fraction, transport) for bits in self.rungs(transport) for fraction in FRACTIONS
+        ]
 
-    def message_bits(self, design: Design) -> float:
+    def message_bits(self, design: Candidate) -> float:
         return self._raw_bits if design.bits == RAW else design.bits
 
     def transports_near(self, transport: Transport) -> list[Transport]:
         batched = [transport._replace(batch=batch) for batch in _beside(self._batches, transport.batch)]
         return batched + [transport._replace(relay=relay) for relay in self._relays]
 
-    def designs_near(self, design: Design) -> list[Design]:
+    def designs_near(self, design: Candidate) -> list[Candidate]:
         shorter_or_longer = _beside(self.rungs(design.transport), design.bits)
         return [design._replace(bits=bits) for bits in shorter_or_longer] + [
             design._replace(fraction=fraction) for fraction in _beside(list(FRACTIONS), design.fraction)

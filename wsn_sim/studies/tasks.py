@@ -1,76 +1,89 @@
-"""What a worker does: replications of cases, with the latest set-ups kept."""
+"""What a worker does: set one case up, and run some of its replications."""
 
 import threading
+import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from wsn_sim.errors import InputError
 from wsn_sim.folders import file_hash
 from wsn_sim.simulation.engine import simulate
-from wsn_sim.simulation.setup import Setup, set_up
+from wsn_sim.simulation.setup import set_up
 from wsn_sim.simulation.summary import description
 from wsn_sim.studies.cases import Case, StudyStopped
+from wsn_sim.studies.journal import Journal, Replication
 from wsn_sim.version import code_fingerprint
 
-SETUPS_KEPT = 24
-#: Plain JSON: a replication's `figures`, `breakdowns`, `about` and `notes`, or else only a `reason`.
-Record = dict[str, Any]
+# A task hands its remaining replications back after a while, so that idle workers can share them and
+# progress shows. They will need setting up again, so it first works for several times as long as that took.
+_LEAST_TURN_S = 1.0
+_TURN_IN_SET_UPS = 10
+
+_one_at_a_time = threading.Lock()  # a dask worker may have several threads, and a run is not thread-safe
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     case: Case
-    replication: int
+    numbers: list[int]  # of its replications, in rising order
+    deaths: int = 0  # of workers that were running it
+    code: str = field(default_factory=code_fingerprint)
 
 
-_setups: dict[str, Setup] = {}
-_one_at_a_time = threading.Lock()  # models and designs are shared within a process; dask may use threads
+@dataclass(frozen=True)
+class Failure:
+    """Why a replication could not run. It is never stored: the cause may have been a lack of memory."""
+
+    reason: str
 
 
-def perform(tasks: Sequence[Task], code: str, copies: Path | None = None) -> list[Record]:
-    require_code(code, code_fingerprint())
+#: By replication number. They cover the start of a task, and end at its first failure.
+Results = dict[int, Replication | Failure]
+
+
+def perform(
+    task: Task, journal: Journal, copies: Path | None = None, cancelled: threading.Event | None = None
+) -> Results:
+    """Run at least the task's first replication. `copies` is a remote worker's folder of input files."""
+    require_same_code(task.code, code_fingerprint())
+    results: Results = {}
     with _one_at_a_time:
-        return [_record(task, copies) for task in tasks]
+        for number, result in zip(task.numbers, _one_turn(task, copies), strict=False):
+            results[number] = result
+            if isinstance(result, Replication):
+                journal.add(task.case, number, result)
+            if cancelled and cancelled.is_set():
+                break
+    return results
 
 
-def require_code(ours: str, theirs: str) -> None:
+def require_same_code(ours: str, theirs: str) -> None:
     if ours != theirs:
         raise StudyStopped("a worker's wsn_sim differs from this one. Install the same code and restart it.")
 
 
-def forget_setups() -> None:
-    _setups.clear()
-
-
-def _record(task: Task, copies: Path | None) -> Record:
+def _one_turn(task: Task, copies: Path | None) -> Iterator[Replication | Failure]:
+    case = task.case
+    started_s = time.monotonic()
     try:
-        setup = _setup(task.case, copies)
-        outcome = simulate(setup, task.replication)
+        setup = set_up(case.scenario(copies))
+        if copies is None:
+            for file in case.inputs.values():
+                file.require_unchanged(file_hash(Path(file.path)))
+        about = description(setup)
+        notes = [_with_users_paths(note, case, copies) for note in setup.notes]
+        turn_s = max(_LEAST_TURN_S, _TURN_IN_SET_UPS * (time.monotonic() - started_s))
+        for number in task.numbers:
+            outcome = simulate(setup, number)
+            yield Replication(outcome.figures, outcome.breakdowns, about, notes)
+            if time.monotonic() - started_s > turn_s:
+                return
     except StudyStopped:
         raise
     except Exception as error:
-        return {"reason": _as_at_home(_reason(error), task.case, copies)}
-    return {
-        "figures": outcome.figures,
-        "breakdowns": outcome.breakdowns,
-        "about": description(setup),
-        "notes": [_as_at_home(note, task.case, copies) for note in setup.notes],
-    }
-
-
-def _setup(case: Case, copies: Path | None) -> Setup:
-    if case.key not in _setups:
-        while len(_setups) >= SETUPS_KEPT:
-            del _setups[next(iter(_setups))]
-        setup = set_up(case.scenario(copies))
-        for file in () if copies else case.inputs.values():
-            file.check(file_hash(file.path))
-        # A model that the next cases have no use for should not stay in memory.
-        for key in [key for key, kept in _setups.items() if kept.world is not setup.world]:
-            del _setups[key]
-        _setups[case.key] = setup
-    return _setups[case.key]
+        yield Failure(_with_users_paths(_reason(error), case, copies))
 
 
 def _reason(error: Exception) -> str:
@@ -82,9 +95,8 @@ def _reason(error: Exception) -> str:
     return f"{Path(frame.filename).name}, line {frame.lineno}: {type(error).__name__}: {error}"
 
 
-def _as_at_home(sentence: str, case: Case, copies: Path | None) -> str:
-    """With the user's own paths, in place of a worker's copies."""
+def _with_users_paths(sentence: str, case: Case, copies: Path | None) -> str:
     if copies:
         for file in case.inputs.values():
-            sentence = sentence.replace(str(file.copy_in(copies)), str(file.path))
+            sentence = sentence.replace(str(file.copy_in(copies)), file.path)
     return sentence

@@ -60,7 +60,7 @@ def confirmation(best: Row) -> str:
             "Replayed data has no fresh readings: the design was chosen and confirmed on the same ones, and "
             "only the channel was redrawn. It may lose more on new data."
         )
-    lost = [record["figures"]["information_lost"] or 0 for record in best.records]
+    lost = [each.figures["information_lost"] or 0 for each in best.replications]
     return (
         f"The limits hold for the mean of {len(lost)} runs on fresh seeds, at the upper end of its 95% "
         f"interval. Single runs lost from {min(lost):.3g} to {max(lost):.3g} of the information."
