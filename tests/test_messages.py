@@ -1,5 +1,5 @@
 import heapq
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wsn_sim import InputError, Messages
+from wsn_sim.encoders import budget, trellis, trellis_words
 from wsn_sim.encoders.budget import budget_code
 from wsn_sim.encoders.huffman import huffman
 from wsn_sim.encoders.messages import split_tags, with_tags
@@ -29,6 +30,12 @@ def test_fields_are_packed_as_python_writes_them_and_read_back(pairs):
 def test_a_value_that_does_not_fit_is_refused_not_cut():
     with pytest.raises(InputError, match="too large"):
         Messages.from_fields([4], 2)
+
+
+@pytest.mark.parametrize("widths", [[1, 1, 1], [[1, 1]] * 3, -1, 65])
+def test_widths_that_do_not_match_the_fields_are_refused(widths):
+    with pytest.raises(InputError, match="width"):
+        Messages.from_fields([[0, 1], [1, 0]], widths)
 
 
 def test_a_decoder_cannot_learn_a_length_from_the_padding():
@@ -72,6 +79,43 @@ def test_the_budget_code_comes_near_the_rate_distortion_bound():
         np.log2(np.maximum(SPREADS / water**0.5, 1)).sum(axis=1),
     )
     assert 0 < 24 - np.interp(error, errors, rates) < 2.5
+
+
+def test_the_search_finds_the_best_of_all_paths():
+    rng = np.random.default_rng(3)
+    levels = budget_code(rng.standard_normal((4096, 3)), 5, 30).levels
+    assert (levels.rank, levels.states) == (3, 4)
+
+    def penalty(vector, path):
+        state = total = 0
+        for component, level in enumerate(path):
+            cell = component, levels.sets[state], level
+            total += (vector[component] - levels.values[cell]) ** 2 + levels.price * levels.costs[cell]
+            state = levels.next_states[state, (level - levels.centres[component]) % 2]
+        return total
+
+    vectors = rng.standard_normal((20, 3))
+    for vector, path in zip(vectors, trellis.search(levels, vectors).levels, strict=True):
+        least = min(penalty(vector, each) for each in product(*map(range, levels.counts)))
+        assert penalty(vector, path) == pytest.approx(least)
+
+
+@pytest.mark.parametrize(("mean_bits", "max_bits"), [(3, 3), (12, 30)])
+def test_a_read_only_code_gives_the_same_bits_and_is_not_compiled_again(mean_bits, max_bits):
+    vectors = np.random.default_rng(4).standard_normal((500, 16)) * SPREADS
+    code = budget_code(vectors, mean_bits, max_bits)
+    before = code.pack(vectors, 0.0)[0].strings(), code.squared_error(vectors)
+    for table in (*code.levels, *code.runs, vectors):
+        if isinstance(table, np.ndarray):
+            table.flags.writeable = False
+    assert (code.pack(vectors, 0)[0].strings(), code.squared_error(vectors)) == before
+    for kernel in (
+        trellis.find_paths,
+        trellis_words.find_words,
+        trellis_words._read,
+        budget._keep_within_caps,
+    ):
+        assert len(kernel.signatures) == 1
 
 
 def test_one_bit_for_a_normal_variable_gives_max_s_error():

@@ -1,27 +1,37 @@
-"""Sharing a budget of bits among a vector's components."""
+"""A code for vectors that keeps within a budget of bits: a cap on the mean message, and one on each."""
 
-import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Floats
 from wsn_sim.compiling import compiled
-from wsn_sim.encoders import trellis
+from wsn_sim.encoders.lloyd_max import fixed_length
 from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.encoders.trellis import Levels, Runs
+from wsn_sim.encoders.trellis import Levels, Paths, Workspace, as_vectors, find_paths
+from wsn_sim.encoders.trellis_design import TRIAL_ROWS, entropy_coded
+from wsn_sim.encoders.trellis_words import Runs, Words, find_words, huffman_runs, message_ends, read
 from wsn_sim.wire import MessageEnds
 
-_MOST_LEVELS = 2048
-_PRICE = 0.25  # of a bit, in squared half-steps of the trellis
-_FAINTEST = 0.52  # a component with less spread than this many half-steps is not sent
-_SLACK_BITS = 0.07  # aiming a little under the cap builds the credit that long messages draw on
-_SEARCH_ROWS = 2048
+# Entropy coding always wins with enough bits to average over, and room for the messages' lengths to vary.
+_AMPLE_MEAN_BITS = 10
+_AMPLE_MAX_OVER_MEAN = 1.5
+
+# A message that is too long is quantised again, in retreats that each give up a little more.
+_RETREATS = 24
+_PRICE_RISE = 1.25  # of a bit, at each retreat
+_SHRINK_POWER = 2.5  # above 1, so that the first retreats hardly move the vector, and rely on the price
+
+# What a node needs, for reports.
+_LEVEL_BYTES = 8  # a level and its cost, in single precision
+_PRICING_OPERATIONS = 8  # two levels' errors, squared, with their priced costs added
+_STATE_OPERATIONS = 3  # two additions and a comparison
 
 
 @dataclass(frozen=True)
 class BudgetCode:
-    """A quantiser and prefix code for the first `rank` components, with caps on the mean and each message."""
+    """A quantiser and a prefix code for the first `rank` components of a vector."""
 
     levels: Levels
     runs: Runs
@@ -30,155 +40,144 @@ class BudgetCode:
 
     @property
     def rank(self) -> int:
-        return len(self.levels.counts)
+        return self.levels.rank
 
     @property
     def table_bytes(self) -> int:
-        """Each level and its cost in single precision, and each word with its length."""
+        """Each level with its cost, and each word with a byte for its length."""
+        level_count = int(self.levels.counts.sum()) * self.levels.values.shape[1]
         word_bytes = (int(self.runs.lengths.max(initial=0)) + 7) // 8 + 1
-        levels_bytes = 8 * int(self.levels.counts.sum()) * self.levels.values.shape[1]
-        return levels_bytes + self.runs.words.size * word_bytes
+        return level_count * _LEVEL_BYTES + self.runs.words.size * word_bytes
 
     @property
     def operations(self) -> int:
-        """Finding each component's nearest levels, pricing them, and one step of the path search."""
-        finding = (np.ceil(np.log2(self.levels.counts)) + 8) * self.levels.values.shape[1]
-        return int(finding.sum()) + 3 * len(self.levels.trellis) * self.rank
+        """For each component: a bisection and the pricing in each set, and one step of the path search."""
+        each_set = np.ceil(np.log2(self.levels.counts)) + _PRICING_OPERATIONS
+        sets = self.levels.values.shape[1]
+        return int(each_set.sum()) * sets + _STATE_OPERATIONS * self.levels.states * self.rank
 
     def pack(self, vectors: Floats, credit: float) -> tuple[Messages, float]:
-        words, lengths, credit = trellis.write(
-            self.levels, self.runs, vectors, self.mean_bits, self.max_bits, credit
-        )
-        return Messages.from_fields(words, lengths), credit
+        """Messages for vectors (n, R ≥ rank), and the credit of bits that is left for the next ones.
+
+        Each message adds `mean_bits` to the credit and spends its own length, and none overdraws.
+        """
+        words, credit = _write(self.levels, self.runs, vectors, self.mean_bits, self.max_bits, credit)
+        return Messages.from_fields(words.values, words.lengths), credit
 
     def unpack(self, messages: Received) -> Floats:
-        return trellis.read(self.levels, self.runs, messages.data)
+        """The vectors (n, rank)."""
+        return read(self.levels, self.runs, messages.data)
 
     def ends(self) -> MessageEnds:
-        return trellis.ends(self.levels, self.runs)
+        """How a reader of frames finds where one of these messages ends."""
+        return message_ends(self.levels, self.runs)
 
     def squared_error(self, vectors: Floats) -> float:
-        decoded = self.unpack(self.pack(vectors, 0.0)[0].received(np.arange(len(vectors))))
-        return float(((vectors[:, : self.rank] - decoded) ** 2).sum() + (vectors[:, self.rank :] ** 2).sum())
+        """In all, across a perfect link. The components that are not sent are taken as 0."""
+        messages, _ = self.pack(vectors, 0.0)
+        decoded = self.unpack(messages.received(np.arange(len(vectors))))
+        sent_error = ((vectors[:, : self.rank] - decoded) ** 2).sum()
+        return float(sent_error + (vectors[:, self.rank :] ** 2).sum())
 
 
 def budget_code(vectors: Floats, mean_bits: float, max_bits: int) -> BudgetCode:
     """The better of a fixed-length and an entropy code, for sample vectors of falling variance and mean 0."""
     mean_bits = float(min(mean_bits, max_bits))
-    coded = _entropy_coded(vectors, mean_bits, max_bits) if vectors.any() and mean_bits > 1 else None
-    # Entropy coding always wins where messages have room to vary, and enough components to average over.
-    if coded and mean_bits >= 10 and max_bits >= 1.5 * mean_bits:
-        return coded
-    fixed = _fixed_length(vectors, int(mean_bits))
-    trial = vectors[:_SEARCH_ROWS]
-    return coded if coded and coded.squared_error(trial) < fixed.squared_error(trial) else fixed
+    variable = _variable_length_code(vectors, mean_bits, max_bits)
+    if variable is None:
+        return _fixed_length_code(vectors, int(mean_bits))
+    if mean_bits >= _AMPLE_MEAN_BITS and max_bits >= _AMPLE_MAX_OVER_MEAN * mean_bits:
+        return variable
+    fixed = _fixed_length_code(vectors, int(mean_bits))
+    trial = vectors[:TRIAL_ROWS]
+    return variable if variable.squared_error(trial) < fixed.squared_error(trial) else fixed
 
 
-def _fixed_length(vectors: Floats, bits: int) -> BudgetCode:
-    """Each next bit goes to the component whose Lloyd-Max quantiser gains most by it."""
-    columns = np.sort(np.ascontiguousarray(vectors[:, :bits].T), axis=1)
-    held = [_lloyd_max(column, 1) for column in columns]
-    offered = [_lloyd_max(column, 2) for column in columns]
-    for _ in range(bits if len(columns) else 0):
-        gains = [then[1] - now[1] for now, then in zip(held, offered, strict=True)]
-        # Components are sent from the first on, so one gets its first bit only after those before it.
-        best = int(np.argmax(gains[: 1 + sum(len(points) > 1 for points, _ in held)]))
-        if gains[best] <= 0:
-            break
-        held[best] = offered[best]
-        offered[best] = _lloyd_max(columns[best], min(2 * len(held[best][0]), _MOST_LEVELS))
-    counts = np.array([len(points) for points, _ in held if len(points) > 1], np.int64)
-    values, costs = np.full((2, len(counts), 1, counts.max(initial=2)), np.inf)
-    for component, count in enumerate(counts):
-        values[component, 0, :count], costs[component, 0, :count] = held[component][0], math.log2(count)
-    levels = Levels(trellis.SCALAR, counts, np.zeros_like(counts), values, costs, 0.0)
-    length = int(np.log2(counts).sum())
-    return BudgetCode(levels, trellis.huffman_runs(levels), float(length), length)
+def _fixed_length_code(vectors: Floats, bits: int) -> BudgetCode:
+    levels = fixed_length(vectors, bits)
+    length = int(np.log2(levels.counts).sum())
+    return BudgetCode(levels, huffman_runs(levels), mean_bits=float(length), max_bits=length)
 
 
-def _lloyd_max(ordered: Floats, count: int) -> tuple[Floats, float]:
-    """Levels for sorted values, and the part of their sum of squares that the levels keep."""
-    places = (np.arange(count) + 0.5) / count
-    # The best levels lie between evenly filled cells and evenly spaced ones.
-    points = 0.7 * ordered[(places * len(ordered)).astype(int)] + 0.3 * (
-        ordered[0] + places * np.ptp(ordered)
+def _variable_length_code(vectors: Floats, mean_bits: float, max_bits: int) -> BudgetCode | None:
+    """None where there is nothing to send, or no such code could promise to keep the caps."""
+    if not vectors.any() or mean_bits <= 1:
+        return None
+    levels, runs = entropy_coded(vectors, mean_bits)
+    # With a debt, a message goes through every retreat. The last gives the same words for any vector.
+    last_resort, _ = _write(levels, runs, np.zeros((1, levels.rank)), mean_bits=0.0, max_bits=0, credit=-1.0)
+    if last_resort.lengths.sum() > mean_bits:
+        return None
+    return BudgetCode(levels, runs, mean_bits, min(max_bits, runs.longest_bits))
+
+
+class _Retreat(NamedTuple):
+    """Room to quantise one vector again."""
+
+    commonest: Floats  # (r,): the vector of each component's cheapest level
+    vector: Floats  # (1, r)
+    path: Paths
+    words: Words
+
+
+def _write(
+    levels: Levels, runs: Runs, vectors: Floats, mean_bits: float, max_bits: int, credit: float
+) -> tuple[Words, float]:
+    levels = levels.for_kernels()
+    runs = runs.for_kernels()
+    vectors = as_vectors(vectors)
+    work = Workspace.of(levels)
+    paths = Paths.empty(len(vectors), levels.rank)
+    words = Words.empty(len(vectors), runs)
+    find_paths(levels, work, vectors, levels.price, paths)
+    find_words(levels, runs, paths, words)
+
+    retreat = _Retreat(
+        commonest=levels.values[np.arange(levels.rank), 0, levels.costs[:, 0].argmin(axis=1)],
+        vector=np.empty((1, levels.rank)),
+        path=Paths.empty(1, levels.rank),
+        words=Words.empty(1, runs),
     )
-    return points, _settle(ordered, np.concatenate([[0], np.cumsum(ordered)]), points)
+    credit = _keep_within_caps(
+        levels, runs, work, retreat, vectors, words, float(mean_bits), int(max_bits), float(credit)
+    )
+    return words, credit
 
 
 @compiled
-def _settle(ordered: Floats, sums: Floats, points: Floats) -> float:
-    kept = 0.0
-    for _ in range(40):
-        start, kept = 0, 0.0
-        for cell in range(len(points)):
-            end = (
-                len(ordered)
-                if cell == len(points) - 1
-                else np.searchsorted(ordered, (points[cell] + points[cell + 1]) / 2)
-            )
-            if end > start:
-                points[cell] = (sums[end] - sums[start]) / (end - start)
-                kept += (end - start) * points[cell] ** 2
-                start = end
-    return kept
+def _keep_within_caps(
+    levels: Levels,
+    runs: Runs,
+    work: Workspace,
+    retreat: _Retreat,
+    vectors: Floats,
+    words: Words,
+    mean_bits: float,
+    max_bits: int,
+    credit: float,
+) -> float:
+    """Replace the words of each message that is too long, and return the credit that is left.
 
-
-def _entropy_coded(vectors: Floats, mean_bits: float, max_bits: int) -> BudgetCode | None:
-    columns = np.ascontiguousarray(vectors.T)
-    spreads, least, most = columns.std(axis=1), columns.min(axis=1), columns.max(axis=1)
-    goal, finest = mean_bits - _SLACK_BITS, 0.8 * np.maximum(most - least, np.abs(most)).max() / _MOST_LEVELS
-    half_steps = np.geomspace(finest, max(spreads[0] / _FAINTEST, finest), 400)
-    normal_bits = np.log2(np.maximum(spreads / (0.47 * half_steps[:, None]), 1)).sum(axis=1)
-    half_step, trial = half_steps[np.argmin(np.abs(normal_bits - goal))], vectors[:_SEARCH_ROWS]
-    for _ in range(8):
-        levels = _grid(spreads, least, most, half_step)
-        for _ in range(3):
-            levels, bits = _refitted(levels, trial, *trellis.search(levels, trial))
-        excess = bits + 0.04 * len(levels.counts) ** 0.5 - goal
-        wider = half_step * 2 ** (excess / max((spreads > 0.6 * half_step).sum(), 1))
-        if abs(excess) < 0.06 or wider < finest == half_step:
-            break
-        half_step = float(np.clip(wider, finest, half_steps[-1]))
-
-    # The price of a bit trims the rate that the step left a little off.
-    levels = _refitted(levels, vectors, *trellis.search(levels, vectors))[0]
-    for attempt in range(6):
-        runs, (picked, sets) = trellis.huffman_runs(levels), trellis.search(levels, vectors)
-        excess = trellis.code_words(levels, runs, picked)[1].sum() / len(vectors) - goal
-        if abs(excess) < _SLACK_BITS / 3 or attempt == 5 or (excess < 0 and half_step == finest):
-            break
-        factor = np.clip(2 ** (3 * excess / len(levels.counts) ** 0.5), 0.6, 1.7)
-        levels = _refitted(levels, vectors, picked, sets)[0]._replace(price=float(levels.price * factor))
-    if trellis.last_resort_bits(levels, runs) > mean_bits:
-        return None
-    longest = int(np.maximum.reduceat(runs.lengths.max(axis=0), runs.offsets[:-1]).sum())
-    return BudgetCode(levels, runs, mean_bits, min(max_bits, longest))
-
-
-def _grid(spreads: Floats, least: Floats, most: Floats, half_step: float) -> Levels:
-    """Even multiples of the half step in one set; odd multiples and zero in the other."""
-    rank = max(int((spreads > _FAINTEST * half_step).sum()), 1)
-    below, above = (
-        np.floor(1.1 * np.abs(end[:rank]) / (2 * half_step)).astype(np.int64) + 1 for end in (least, most)
-    )
-    counts = below + above + 1
-    numbers = np.arange(counts.max()) - below[:, None]
-    values = half_step * np.stack([2 * numbers, 2 * numbers - np.sign(numbers)], axis=1)
-    costs = 0.72 * values**2 / (spreads[:rank, None, None] ** 2 + half_step**2 / 3)
-    return Levels(
-        trellis.FOUR_STATES, counts, below, values, np.minimum(costs, 12), float(_PRICE * half_step**2)
-    )
-
-
-def _refitted(levels: Levels, vectors: Floats, picked: Ints, sets: Ints) -> tuple[Levels, float]:
-    """Levels at their cells' means, costs from their use, and the entropy of a vector in bits."""
-    rank, _, most = shape = levels.values.shape
-    cells = ((2 * np.arange(rank) + sets) * most + picked).ravel()
-    used = np.bincount(cells, minlength=levels.values.size).reshape(shape)
-    sums = np.bincount(cells, vectors[:, :rank].ravel(), levels.values.size).reshape(shape)
-    counts = levels.counts[:, None, None]
-    # Rare levels stay near where they were, and unused ones stay in reach.
-    values = np.sort(np.where(np.arange(most) < counts, (sums + 4 * levels.values) / (used + 4), np.inf))
-    costs = np.log2((used.sum(axis=2, keepdims=True) + 0.3 * counts) / (used + 0.3))
-    return levels._replace(values=values, costs=costs), float((used * costs).sum() / len(vectors))
+    Retreat t of T raises the price of a bit by _PRICE_RISE ** t, and quantises k z + (1 − k) c in place of
+    the vector z, where c is the commonest vector and k = 1 − (t / T) ** _SHRINK_POWER.
+    """
+    for row in range(len(vectors)):
+        credit += mean_bits
+        length = 0
+        for run in range(words.lengths.shape[1]):
+            length += words.lengths[row, run]
+        for stage in range(1, _RETREATS + 1):
+            if length <= min(credit, max_bits):
+                break
+            kept = 1 - (stage / _RETREATS) ** _SHRINK_POWER
+            for component, commonest in enumerate(retreat.commonest):
+                retreat.vector[0, component] = kept * vectors[row, component] + (1 - kept) * commonest
+            find_paths(levels, work, retreat.vector, levels.price * _PRICE_RISE**stage, retreat.path)
+            find_words(levels, runs, retreat.path, retreat.words)
+            length = 0
+            for run in range(words.lengths.shape[1]):
+                words.values[row, run] = retreat.words.values[0, run]
+                words.lengths[row, run] = retreat.words.lengths[0, run]
+                length += words.lengths[row, run]
+        credit -= length
+    return credit

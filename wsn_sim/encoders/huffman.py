@@ -1,4 +1,6 @@
-"""Huffman codes as arrays."""
+"""Huffman codes as arrays (Huffman 1952), built with two queues (van Leeuwen 1976)."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,34 +10,66 @@ from wsn_sim.compiling import compiled
 _RAREST = 2.0**-32  # keeps every code word well within 64 bits
 
 
-def huffman(chances: Floats) -> tuple[Ints, Ints, Ints]:
-    """Each symbol's code word and length, and the tree (n, 2) that reads them.
+class HuffmanCode(NamedTuple):
+    """A prefix code for n symbols.
 
-    The tree's root is row n − 2. An entry is another row, or -1 − symbol at a leaf.
+    The tree has a row for each of its n − 1 forks, and the root is row n − 2. An entry says where a 0 or
+    a 1 leads: to another row, or to a leaf, which is written −1 − symbol. The last row is not used.
+    """
 
-    >>> huffman(np.array([0.5, 0.125, 0.25, 0.125]))[1]
+    words: Ints  # (n,)
+    lengths: Ints  # (n,)
+    tree: Ints  # (n, 2)
+
+
+def huffman(chances: Floats) -> HuffmanCode:
+    """The prefix code with the least mean length.
+
+    >>> huffman(np.array([0.5, 0.125, 0.25, 0.125])).lengths
     array([1, 3, 2, 3])
     """
-    count, order = len(chances), np.argsort(chances, kind="stable")
-    tree, words, lengths = np.zeros((count, 2), np.int32), *np.zeros((2, 2 * count), np.int64)
-    _build(np.maximum(chances[order], _RAREST), order, np.zeros(count), tree, words, lengths)
-    return words[:count], lengths[:count], tree
+    count = len(chances)
+    order = np.argsort(chances, kind="stable")
+    tree = np.zeros((count, 2), np.int32)
+    _join_lightest(np.maximum(chances[order], _RAREST), order, np.zeros(count), tree)
+    words = np.zeros(2 * count, np.int64)
+    lengths = np.zeros(2 * count, np.int64)
+    _spell_paths(tree, words, lengths)
+    return HuffmanCode(words[:count], lengths[:count], tree)
 
 
 @compiled
-def _build(leaves: Floats, order: Ints, joined: Floats, tree: Ints, words: Ints, lengths: Ints) -> None:
-    """`words` and `lengths` hold the symbols' codes, then those of the tree's rows."""
-    count, leaf, inner = len(leaves), 0, 0
+def _join_lightest(leaf_weights: Floats, symbols: Ints, fork_weights: Floats, tree: Ints) -> None:
+    """Each fork joins the two lightest subtrees that are left.
+
+    The leaves come in rising order of weight, and so do the forks as they are made. So the lightest
+    subtree is the next leaf or the next fork, and no heap is needed.
+    """
+    count = len(leaf_weights)
+    next_leaf = 0
+    next_fork = 0
     for row in range(count - 1):
         for side in range(2):
-            if leaf < count and (inner == row or leaves[leaf] <= joined[inner]):
-                tree[row, side], weight = -1 - order[leaf], leaves[leaf]
-                leaf += 1
+            has_leaf = next_leaf < count
+            has_fork = next_fork < row
+            if has_leaf and (not has_fork or leaf_weights[next_leaf] <= fork_weights[next_fork]):
+                tree[row, side] = -1 - symbols[next_leaf]
+                fork_weights[row] += leaf_weights[next_leaf]
+                next_leaf += 1
             else:
-                tree[row, side], weight = inner, joined[inner]
-                inner += 1
-            joined[row] += weight
+                tree[row, side] = next_fork
+                fork_weights[row] += fork_weights[next_fork]
+                next_fork += 1
+
+
+@compiled
+def _spell_paths(tree: Ints, words: Ints, lengths: Ints) -> None:
+    """The path from the root to each symbol, and after those n entries, to each fork."""
+    count = len(tree)
     for row in range(count - 2, -1, -1):
+        parent = count + row
         for side in range(2):
-            child = -1 - tree[row, side] if tree[row, side] < 0 else count + tree[row, side]
-            words[child], lengths[child] = 2 * words[count + row] + side, lengths[count + row] + 1
+            entry = tree[row, side]
+            child = -1 - entry if entry < 0 else count + entry
+            words[child] = 2 * words[parent] + side
+            lengths[child] = lengths[parent] + 1

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wsn_sim.arrays import Bools, Bytes, Ints
+from wsn_sim.arrays import Bools, Bytes, Ints, kernel_input
 from wsn_sim.compiling import compiled
 from wsn_sim.errors import InputError
+from wsn_sim.wire.bits import int64, number_at, put_number
 
 SILENT = -1
+_MOST_FIELD_BITS = 64
+
+# The noise after a message comes from the example `rand` of the C standard.
+_NOISE_MULTIPLIER = 1103515245
+_NOISE_INCREMENT = 12345
+_NOISE_MASK = 0x7FFFFFFF
 
 
 @dataclass(frozen=True)
@@ -25,22 +31,29 @@ class Messages:
     def from_fields(cls, values: ArrayLike, widths: ArrayLike) -> "Messages":
         """Each row of unsigned integers (n, F), or (n,), in fields of `widths` bits, at most 64 each.
 
+        `widths` is one number, or has one for each field, or has the shape of `values`.
+
         >>> Messages.from_fields([[5, 1], [0, 0]], [3, 1]).strings()
         ['1011', '0000']
         """
         numbers = np.asarray(values)
-        numbers, sizes = (
-            (numbers[:, None], np.reshape(widths, (-1, 1))) if numbers.ndim == 1 else (numbers, widths)
-        )
-        if numbers.dtype.kind not in "iub" or numbers.min(initial=0) < 0:
+        sizes = np.asarray(widths, np.int64)
+        if numbers.ndim == 1:
+            numbers = numbers[:, None]
+            sizes = sizes.reshape(-1, 1)
+        if numbers.ndim != 2 or numbers.dtype.kind not in "iub" or numbers.min(initial=0) < 0:
             raise InputError("a message's fields must be whole numbers, none negative.")
-        sizes = np.atleast_2d(np.asarray(sizes, np.int64))
-        sizes = np.ascontiguousarray(sizes + np.zeros(numbers.shape[1], np.int64))
-        if len(sizes) not in (1, len(numbers)) or not 0 <= sizes.min(initial=0) <= sizes.max(initial=0) <= 64:
-            raise InputError("give a width of 0 to 64 bits for each field.")
-        bits = sizes.sum(axis=1) + np.zeros(len(numbers), np.int64)
-        data = np.zeros((len(numbers), (bits.max(initial=0) + 7) // 8), np.uint8)
-        if not _pack(np.ascontiguousarray(numbers, np.uint64), sizes, data):
+        count, fields = numbers.shape
+        sizes = np.atleast_2d(sizes)
+        has_shape = sizes.ndim == 2 and sizes.shape[0] in (1, count) and sizes.shape[1] in (1, fields)
+        if not has_shape or sizes.min(initial=0) < 0 or sizes.max(initial=0) > _MOST_FIELD_BITS:
+            raise InputError(f"give a width of 0 to {_MOST_FIELD_BITS} bits for each field.")
+
+        sizes = sizes + np.zeros(fields, np.int64)  # (1, F) or (n, F)
+        bits = np.full(count, sizes.sum(axis=1))
+        data = np.zeros((count, (bits.max(initial=0) + 7) // 8), np.uint8)
+        all_fit = _pack(kernel_input(numbers, np.uint64), kernel_input(sizes, np.int64), data)
+        if not all_fit:
             raise InputError("a value is too large for the width of its field.")
         return cls(bits, data)
 
@@ -50,19 +63,22 @@ class Messages:
         if any(text and text.strip("01") for text in strings):
             raise InputError("a message's string may hold only 0 and 1.")
         bits = np.array([SILENT if text is None else len(text) for text in strings], np.int64)
-        width = int(bits.max(initial=0))
-        digits = np.frombuffer("".join((text or "").ljust(width, "0") for text in strings).encode(), np.uint8)
-        return cls(bits, np.packbits(digits.reshape(len(strings), width) - ord("0"), axis=1))
+        longest = int(bits.max(initial=0))
+        padded = "".join((text or "").ljust(longest, "0") for text in strings)
+        digits = np.frombuffer(padded.encode(), np.uint8) - ord("0")
+        return cls(bits, np.packbits(digits.reshape(len(strings), longest), axis=1))
 
     def strings(self) -> list[str | None]:
-        return [
-            None if n == SILENT else text[:n] for text, n in zip(_as_text(self.data), self.bits, strict=True)
-        ]
+        """Each message as text such as "0110", or None for silence."""
+        texts = _as_text(self.data)
+        return [None if bits == SILENT else text[:bits] for text, bits in zip(texts, self.bits, strict=True)]
 
     def scattered(self, sends: Bools) -> "Messages":
         """These messages in the epochs that `sends` marks, and silence in the others."""
-        bits, data = np.full(len(sends), SILENT), np.zeros((len(sends), self.data.shape[1]), np.uint8)
-        bits[sends], data[sends] = self.bits, self.data
+        bits = np.full(len(sends), SILENT)
+        bits[sends] = self.bits
+        data = np.zeros((len(sends), self.data.shape[1]), np.uint8)
+        data[sends] = self.data
         return Messages(bits, data)
 
     def received(self, epochs: Ints) -> "Received":
@@ -88,11 +104,14 @@ class Received:
     def fields(self, widths: ArrayLike) -> Ints:
         """The leading unsigned fields (n, F) of each message; (n,) for a single width."""
         sizes = np.asarray(widths, np.int64)
+        if sizes.min(initial=0) < 0:
+            raise InputError("a field's width cannot be negative.")
         values = np.empty((len(self.data), sizes.size), np.int64)
-        _unpack(np.ascontiguousarray(self.data), sizes.flatten(), values)
-        return values if sizes.ndim else values[:, 0]
+        _unpack(kernel_input(self.data, np.uint8), kernel_input(sizes.ravel(), np.int64), values)
+        return values[:, 0] if sizes.ndim == 0 else values
 
     def strings(self) -> list[str]:
+        """Each message, and the bits that follow it, as text such as "0110"."""
         return _as_text(self.data)
 
 
@@ -108,13 +127,15 @@ def with_tags(data: Bytes, tags: Ints, tag_bits: int) -> Bytes:
 
 
 def split_tags(data: Bytes, tag_bits: int) -> tuple[Ints, Bytes]:
+    """The tags and the bit strings that `with_tags` was given."""
     rest = data[..., :-1] << tag_bits | data[..., 1:] >> (8 - tag_bits)
     return data[..., 0] >> (8 - tag_bits), rest.astype(np.uint8, copy=False)
 
 
 def followed_by_noise(data: Bytes, bits: Ints) -> Bytes:
+    """The first bits[i] bits of each row of `data` (n, width), and then noise, in width + 1 bytes."""
     noisy = np.empty((len(data), data.shape[1] + 1), np.uint8)
-    _add_noise(np.ascontiguousarray(data, np.uint8), np.ascontiguousarray(bits, np.int64), noisy)
+    _add_noise(kernel_input(data, np.uint8), kernel_input(bits, np.int64), noisy)
     return noisy
 
 
@@ -122,46 +143,41 @@ def followed_by_noise(data: Bytes, bits: Ints) -> Bytes:
 def _add_noise(data: Bytes, bits: Ints, noisy: Bytes) -> None:
     noise = 1
     for row in range(len(data)):
-        whole, spare = bits[row] >> 3, bits[row] & 7
-        for byte in range(whole):
+        whole_bytes = bits[row] >> 3
+        spare_bits = bits[row] & 7
+        for byte in range(whole_bytes):
             noisy[row, byte] = data[row, byte]
-        for byte in range(whole, noisy.shape[1]):
-            noise = noise * 1103515245 + 12345 & 0x7FFFFFFF
-            noisy[row, byte] = noise >> 16 & 255
-        if spare:
-            tail = 255 >> spare
-            noisy[row, whole] = data[row, whole] & (255 - tail) | noisy[row, whole] & tail
+        for byte in range(whole_bytes, noisy.shape[1]):
+            noise = (noise * _NOISE_MULTIPLIER + _NOISE_INCREMENT) & _NOISE_MASK
+            noisy[row, byte] = noise >> 16 & 0xFF  # its low bits repeat soon
+        if spare_bits > 0:
+            noise_mask = 0xFF >> spare_bits
+            message_part = data[row, whole_bytes] & (0xFF - noise_mask)
+            noisy[row, whole_bytes] = message_part | noisy[row, whole_bytes] & noise_mask
 
 
 @compiled
-def _pack(values: Any, widths: Ints, data: Bytes) -> bool:
-    fits = True
+def _pack(values: Ints, widths: Ints, data: Bytes) -> bool:
+    """Returns whether every value fitted its field. `widths` may have one row for all messages."""
+    all_fit = True
     for row in range(len(values)):
-        at, shape = 0, min(row, len(widths) - 1)
-        for field in range(values.shape[1]):
-            value, left = values[row, field], widths[shape, field]
-            fits &= left == 64 or value >> np.uint64(left) == 0
-            while left > 0:
-                room = 8 - (at & 7)
-                taken = min(left, room)
-                left -= taken
-                chunk = np.int64(value >> np.uint64(left)) & (1 << taken) - 1
-                data[row, at >> 3] |= chunk << (room - taken)
-                at += taken
-    return fits
+        message = data[row]
+        row_widths = widths[min(row, len(widths) - 1)]
+        at = int64(0)
+        for field, width in enumerate(row_widths):
+            value = values[row, field]
+            # A shift by all 64 bits is undefined.
+            all_fit &= width == _MOST_FIELD_BITS or value >> np.uint64(width) == 0
+            put_number(message, at, width, int64(value))
+            at += width
+    return all_fit
 
 
 @compiled
 def _unpack(data: Bytes, widths: Ints, values: Ints) -> None:
     for row in range(len(data)):
-        at = 0
-        for field in range(len(widths)):
-            value, left = 0, widths[field]
-            while left > 0:
-                room = 8 - (at & 7)
-                taken = min(left, room)
-                byte = int(data[row, at >> 3]) if at >> 3 < data.shape[1] else 0
-                value = value << taken | byte >> (room - taken) & (1 << taken) - 1
-                left -= taken
-                at += taken
-            values[row, field] = value
+        message = data[row]
+        at = int64(0)
+        for field, width in enumerate(widths):
+            values[row, field] = number_at(message, at, width)
+            at += width

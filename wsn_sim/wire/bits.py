@@ -1,19 +1,17 @@
 """Bit strings in arrays of bytes. Bit 0 is the highest bit of byte 0."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from wsn_sim.arrays import Bytes, Ints
+from wsn_sim.arrays import Bytes, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
 
-
-def kernel_input(values: ArrayLike, dtype: DTypeLike = np.int64) -> NDArray[Any]:
-    """A read-only, contiguous view. numba would compile a loop again for each other kind of array."""
-    view = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
-    return view
+# In compiled code, int64(0) is a plain integer. A bare 0 has a type of its own, for which numba would compile
+# each function that it is passed to once more.
+int64 = cast(Callable[[int], int], np.int64)
+_CHUNK_BITS = 56  # fits in an int64
 
 
 def bit_lengths(numbers: Ints) -> Ints:
@@ -27,14 +25,23 @@ def copy_bits(source: Bytes, starts: Ints, counts: Ints, target: Bytes, places: 
     Both arrays are taken as flat, and `target` must be contiguous.
     """
     flat_source = kernel_input(source, np.uint8).reshape(-1)
-    _copy(flat_source, kernel_input(starts), kernel_input(counts), target.reshape(-1), kernel_input(places))
+    _copy(
+        flat_source,
+        kernel_input(starts, np.int64),
+        kernel_input(counts, np.int64),
+        target.reshape(-1),
+        kernel_input(places, np.int64),
+    )
 
 
 def put_numbers(numbers: Ints, widths: Ints, target: Bytes, places: Ints) -> None:
-    """Write numbers[i] in widths[i] bits, at most 64, as `copy_bits` would."""
-    as_bytes = numbers.astype(">i8").view(np.uint8)
-    ends = 64 * np.arange(1, len(numbers) + 1)
-    copy_bits(as_bytes, ends - widths, widths, target, places)
+    """Write the low widths[i] bits of numbers[i] at bit places[i] of `target`, as `copy_bits` would."""
+    _put(
+        kernel_input(numbers, np.int64),
+        kernel_input(widths, np.int64),
+        target.reshape(-1),
+        kernel_input(places, np.int64),
+    )
 
 
 @inner
@@ -47,10 +54,28 @@ def bit_at(data: Bytes, at: int) -> int:
 
 @inner
 def number_at(data: Bytes, at: int, width: int) -> int:
+    """The `width` bits from bit `at`, as a number. Bits beyond the array are 0."""
     number = 0
-    for place in range(at, at + width):
-        number = 2 * number + bit_at(data, place)
+    while width > 0:
+        room = 8 - (at & 7)
+        taken = min(width, room)
+        byte = int64(data[at >> 3]) if at >> 3 < len(data) else 0
+        number = number << taken | byte >> (room - taken) & (1 << taken) - 1
+        width -= taken
+        at += taken
     return number
+
+
+@inner
+def put_number(data: Bytes, at: int, width: int, number: int) -> None:
+    """Write the number's low `width` bits, at most 64, from bit `at`. `data` must be zero there."""
+    while width > 0:
+        room = 8 - (at & 7)
+        taken = min(width, room)
+        width -= taken
+        chunk = number >> width & (1 << taken) - 1
+        data[at >> 3] |= chunk << (room - taken)
+        at += taken
 
 
 @inner
@@ -65,16 +90,12 @@ def zeros_at(data: Bytes, at: int, end: int) -> int:
 @compiled
 def _copy(source: Bytes, starts: Ints, counts: Ints, target: Bytes, places: Ints) -> None:
     for row in range(len(counts)):
-        start = starts[row]
-        place = places[row]
-        left = counts[row]
-        while left > 0:
-            # As many bits as lie within one byte of each array.
-            source_room = 8 - (start & 7)
-            target_room = 8 - (place & 7)
-            taken = min(left, source_room, target_room)
-            chunk = source[start >> 3] >> (source_room - taken) & (1 << taken) - 1
-            target[place >> 3] |= chunk << (target_room - taken)
-            start += taken
-            place += taken
-            left -= taken
+        for done in range(0, counts[row], _CHUNK_BITS):
+            width = min(counts[row] - done, _CHUNK_BITS)
+            put_number(target, places[row] + done, width, number_at(source, starts[row] + done, width))
+
+
+@compiled
+def _put(numbers: Ints, widths: Ints, target: Bytes, places: Ints) -> None:
+    for row in range(len(numbers)):
+        put_number(target, places[row], widths[row], numbers[row])

@@ -14,14 +14,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, chain, groupby, pairwise
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Bytes, Ints
+from wsn_sim.arrays import Bools, Bytes, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
 from wsn_sim.errors import InputError
-from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, kernel_input, number_at, zeros_at
+from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, int64, number_at, zeros_at
 from wsn_sim.wire.format import FrameFormat
 from wsn_sim.wire.fragments import Reassembler
 from wsn_sim.wire.header import WHOLE_BATCH, HeaderWriter
@@ -198,10 +198,10 @@ class FrameReader:
         self._record_tables = format.records.tables()
         members = format.members()
         self._layout = _Layout(
-            members=kernel_input(members.sensors),
-            member_bounds=kernel_input(members.bounds),
-            place_bits=kernel_input(bit_lengths(np.diff(members.bounds) - 1)),
-            sum_bits=kernel_input([] if format.sum_bits is None else format.sum_bits),
+            members=kernel_input(members.sensors, np.int64),
+            member_bounds=kernel_input(members.bounds, np.int64),
+            place_bits=kernel_input(bit_lengths(np.diff(members.bounds) - 1), np.int64),
+            sum_bits=kernel_input([] if format.sum_bits is None else format.sum_bits, np.int64),
             sums=bool(format.sums),
             batch=int(format.batch),
         )
@@ -254,10 +254,10 @@ class FrameReader:
         rows = np.flatnonzero(headers.is_ours & (headers.origins >= 0) & (headers.origins < nodes))
         starts = frames.starts[rows]
         bodies = _Bodies(
-            starts=kernel_input(8 * (starts + self._header.size_bytes)),
-            ends=kernel_input(8 * (starts + frames.sizes[rows])),
-            member_rows=kernel_input(np.where(headers.is_open, nodes, headers.origins)[rows]),
-            newest_epochs=kernel_input(headers.newest_epochs[rows]),
+            starts=kernel_input(8 * (starts + self._header.size_bytes), np.int64),
+            ends=kernel_input(8 * (starts + frames.sizes[rows]), np.int64),
+            member_rows=kernel_input(np.where(headers.is_open, nodes, headers.origins)[rows], np.int64),
+            newest_epochs=kernel_input(headers.newest_epochs[rows], np.int64),
             is_whole_batch=kernel_input(headers.is_whole_batch[rows], np.bool_),
         )
         return bodies, frames.arrived_ticks[rows]
@@ -282,7 +282,7 @@ def _read_bodies(
     layout: _Layout, tables: RecordTables, bodies: _Bodies, data: Bytes, roster: Ints, found: _Found
 ) -> tuple[int, int]:
     """Fill `found`, and count its rows and the malformed bodies. Its last row takes all that do not fit."""
-    count: Any = np.int64(0)  # not a literal, for which numba would compile `_read_body` once more
+    count = int64(0)
     malformed = 0
     for body in range(len(bodies.starts)):
         new_count = _read_body(layout, tables, bodies, body, data, roster, found, count)

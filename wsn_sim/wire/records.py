@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Bytes, Floats, Ints
+from wsn_sim.arrays import Bools, Bytes, Floats, Ints, kernel_input
 from wsn_sim.compiling import inner
 from wsn_sim.errors import InputError
-from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, kernel_input, number_at, put_numbers, zeros_at
+from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, number_at, put_numbers, zeros_at
 from wsn_sim.wire.ends import MessageEnds, message_end, side_by_side
 
 HEARTBEAT = 0
@@ -144,11 +144,11 @@ class RecordFormat:
 
     def tables(self) -> "RecordTables":
         return RecordTables(
-            tag_bits=kernel_input(self.tag_bits),
+            tag_bits=kernel_input(self.tag_bits, np.int64),
             skips=kernel_input(self.ends.skips, np.int32),
             branches=kernel_input(self.ends.branches, np.int32),
-            first_states=kernel_input(self.first_states),
-            usual_bits=kernel_input(self.usual_bits),
+            first_states=kernel_input(self.first_states, np.int64),
+            usual_bits=kernel_input(self.usual_bits, np.int64),
             shared_frames=bool(self.shared_frames),
         )
 
