@@ -1,7 +1,7 @@
-"""Runs the network alone, on records of given lengths."""
+"""Runs the network alone, on random messages of given lengths."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import simpy
@@ -10,18 +10,23 @@ from wsn_sim.network import (
     DELIVERED,
     FATES,
     EnergySettings,
+    Fates,
     FaultSettings,
     Network,
     NetworkPlan,
     NetworkSettings,
+    NetworkSpec,
     Payload,
     Totals,
     Traffic,
+    place_network,
     plan_network,
 )
+from wsn_sim.wire import Frames, MessageEnds, RecordFormat
 
-COLUMNS = ("epoch", "sensor", "sampled_ticks", "settled_ticks", "fate", "hops")
+COLUMNS = [field.name for field in fields(Fates)]
 SUM_BITS = 24
+SILENT, HEARTBEAT = -1, -2  # in place of a message's length
 
 
 def add(payloads):
@@ -30,18 +35,19 @@ def add(payloads):
 
 @dataclass
 class Outcome:
-    """Rows are in order of epoch, then sensor. `sums` holds each row's Payload, or None."""
+    """Rows are in order of epoch, then sensor. `data` is (epochs, sensors, bytes) of messages."""
 
     plan: NetworkPlan
     totals: Totals
+    frames: Frames
     data: np.ndarray
     epoch: np.ndarray
     sensor: np.ndarray
+    payload_bits: np.ndarray
     sampled_ticks: np.ndarray
     settled_ticks: np.ndarray
     fate: np.ndarray
     hops: np.ndarray
-    sums: list
 
     @property
     def delivered(self):
@@ -65,37 +71,66 @@ class Outcome:
         return {column: values[row] for column, values in self.totals.nodes.items()}
 
 
-def make_plan(
-    bits, period_s=1.0, deadline_s=None, energy=None, faults=None, tag_bits=0, names=None, **network
+def place(
+    sensors,
+    epochs=1,
+    period_s=1.0,
+    deadline_s=None,
+    warmup=0,
+    energy=None,
+    faults=None,
+    names=None,
+    **network,
 ):
-    sent = bits >= 0
-    traffic = Traffic(
-        max_bits=bits.max(axis=0).clip(0),
-        mean_bits=bits.sum(axis=0, where=sent) / sent.sum(axis=0).clip(1),
-        tag_bits=tag_bits,
-        send_fraction=float(sent.mean()),
-        combine=add,
-        sum_bits=lambda count: SUM_BITS,
-    )
-    return plan_network(
+    spec = NetworkSpec(
         NetworkSettings(**network),
         EnergySettings(**energy or {}),
         FaultSettings(**faults or {}),
-        sensors=bits.shape[1],
+        sensors=sensors,
         sensor_names=names,
         period_s=period_s,
         deadline_s=period_s if deadline_s is None else deadline_s,
-        epochs=len(bits),
-        traffic=traffic,
+        epochs=epochs,
+        warmup_epochs=warmup,
     )
+    return place_network(spec)
+
+
+def make_plan(bits, tag_bits=0, readings=1.0, **settings):
+    """Messages of one length need nothing to delimit them. Others state their length in shared frames."""
+    epochs, sensors = bits.shape
+    topology = place(sensors, epochs, **settings)
+    speaks = bits >= 0
+    longest = max(int(bits.max()), 0)
+    ends = MessageEnds.fixed(longest) if (bits[speaks] == longest).all() else None
+    traffic = Traffic(
+        RecordFormat.of([ends] * sensors, tag_bits, longest, topology.shares_frames),
+        max_bits=bits.max(axis=0).clip(0),
+        mean_bits=bits.sum(axis=0, where=speaks) / speaks.sum(axis=0).clip(1),
+        send_fraction=(bits != SILENT).mean(axis=0),
+        readings=np.broadcast_to(readings, sensors).astype(float),
+        combine=add,
+        sum_bits=lambda count: SUM_BITS,
+    )
+    return plan_network(topology, traffic)
 
 
 def steady(epochs, sensors, bits):
     return np.full((epochs, sensors), bits)
 
 
+def random_messages(bits):
+    width = max((int(bits.max()) + 7) // 8, 1)
+    return np.random.default_rng(0).integers(256, size=(*bits.shape, width), dtype=np.uint8)
+
+
+def records_of(plan, bits, data):
+    tags = np.ones(bits.shape, int)
+    return plan.traffic.record_format.write(tags, bits.clip(SILENT), data, bits != SILENT)
+
+
 def drive(plan, bits, data, seed=0, block=None, pcap=None):
-    """Yield the fates of each block of epochs, and last of all the totals."""
+    """Yield the fates and frames of each block of epochs, and last of all the totals."""
     env = simpy.Environment()
     network = Network(env, plan, np.random.SeedSequence(seed), pcap)
     block = block or max(130_000 // bits.shape[1], 1)
@@ -103,24 +138,25 @@ def drive(plan, bits, data, seed=0, block=None, pcap=None):
         if first:
             env.run(until=first * plan.period_ticks - 1)
             yield network.collect()
-        network.offer(first, bits[first : first + block], data[first : first + block])
+        network.offer(first, records_of(plan, bits[first : first + block], data[first : first + block]))
     while env.peek() <= env.now:
         env.step()
     if plan.end_ticks > env.now:
         env.run(until=plan.end_ticks)
-    yield from network.close()
+    fates, frames, totals = network.close()
+    yield fates, frames
+    yield totals
 
 
-def carry(bits, seed=0, block=None, pcap=None, **settings):
-    """Send random records of these lengths, (epochs, sensors) with -1 for silence."""
-    plan = make_plan(bits, **settings)
-    data = np.random.default_rng(0).integers(256, size=(*bits.shape, (bits.max() + 7) // 8), dtype=np.uint8)
-    *parts, totals = drive(plan, bits, data, seed, block, pcap)
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
-    sums = [part.sums[i] if i >= 0 else None for part in parts for i in part.sum_id.tolist()]
+def carry(bits, seed=0, block=None, pcap=None, plan=None, **settings):
+    """Send random messages of these lengths, (epochs, sensors)."""
+    plan = plan or make_plan(bits, **settings)
+    data = random_messages(bits)
+    *blocks, totals = drive(plan, bits, data, seed, block, pcap)
+    columns = {name: np.concatenate([getattr(fates, name) for fates, _ in blocks]) for name in COLUMNS}
     order = np.lexsort((columns["sensor"], columns["epoch"]))
-    sorted_columns = {name: values[order] for name, values in columns.items()}
-    return Outcome(plan, totals, data, sums=[sums[i] for i in order], **sorted_columns)
+    frames = Frames.joined([frames for _, frames in blocks])
+    return Outcome(plan, totals, frames, data, **{name: values[order] for name, values in columns.items()})
 
 
 def node_file(folder, rows, header="name,x,y,role"):

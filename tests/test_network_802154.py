@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import simpy
 
-from tests.network_rig import carry, chain, make_plan, node_file, steady
+from tests.network_rig import carry, chain, make_plan, node_file, place, random_messages, records_of, steady
 from tests.shared import SHARED, needs_shared
 from wsn_sim.errors import InputError
 from wsn_sim.network import Network
-from wsn_sim.network.channel import Channel
-from wsn_sim.network.ieee802154 import bit_error_rate
+from wsn_sim.network.radios.medium import Medium
+from wsn_sim.network.radios.oqpsk import bit_error_rate
 
 CSMA = {"radio": "ieee802154"}
 TDMA = {"radio": "ieee802154", "mac": "tdma"}
@@ -65,20 +65,20 @@ def test_a_lost_ack_costs_a_retry_and_never_a_message(mac):
     assert len(run.fate) == 5000
 
 
-def test_a_frame_costs_three_events():
+def test_a_frame_on_a_quiet_channel_costs_one_event():
     env, bits = simpy.Environment(), steady(100, 1, 160)
-    Network(env, make_plan(bits, **CSMA), np.random.SeedSequence(0)).offer(0, bits, bits)
+    plan = make_plan(bits, **CSMA)
+    Network(env, plan, np.random.SeedSequence(0)).offer(0, records_of(plan, bits, random_messages(bits)))
     events = 0
     while env.peek() < math.inf:
         env.step()
         events += 1
-    assert events == 1 + 3 * 100
+    assert events == 1 + 100
 
 
 def test_a_record_too_long_for_its_slot_is_refused():
-    network = Network(simpy.Environment(), make_plan(steady(1, 1, 8), **TDMA), np.random.SeedSequence(0))
     with pytest.raises(InputError, match="longer than the max_bits"):
-        network.offer(0, steady(1, 1, 9), np.zeros((1, 1, 2), np.uint8))
+        carry(steady(1, 1, 9), plan=make_plan(steady(1, 1, 8), **TDMA))
 
 
 def test_no_node_is_favoured_when_all_sample_together():
@@ -105,11 +105,11 @@ def test_hidden_nodes_collide_more():
 
 def test_a_receiver_keeps_to_the_first_frame_that_it_can_hear(tmp_path):
     nodes = node_file(tmp_path, ["near,2,0,", "far,20,0,", "faint,500,0,", "sink,0,0,sink"])
-    links = make_plan(steady(1, 3, 8), nodes=nodes, **CSMA).links
+    links = place(3, nodes=nodes, **CSMA).site.links
     near, far, faint, sink = range(4)
 
     def survivals(*senders):
-        channel = Channel(links, busy_mw=0)
+        channel = Medium(links, noise_mw=10**-10.7, busy_mw=0)
         frames = [channel.transmit(100_000 * i, 1_000_000, node, Random(0)) for i, node in enumerate(senders)]
         return [round(channel.survival(frame, sink), 6) for frame in frames]
 
@@ -137,7 +137,7 @@ def test_a_long_message_needs_every_fragment(mac):
 
 
 def test_tdma_slots_by_hand(tmp_path):
-    run = carry(steady(2, 2, 24), spare_slots=0, **TDMA, **chain(tmp_path, 2))
+    run = carry(steady(2, 2, 24), spare_slots=0, header_bytes=1, **TDMA, **chain(tmp_path, 2))
     guard, frame, reply = 320e-6, 21 * 32e-6, 544e-6
     slot = guard + frame + reply
     assert run.latency_s == pytest.approx([slot + guard + frame, 2 * slot + guard + frame] * 2)
@@ -149,12 +149,12 @@ def test_tdma_slots_by_hand(tmp_path):
 def test_a_tdma_parent_listens_for_a_silent_child(tmp_path):
     bits = steady(100, 2, -1)
     bits[0] = 8
-    node = carry(bits, spare_slots=0, ack=False, **TDMA, **chain(tmp_path, 2)).node("n0")
+    node = carry(bits, spare_slots=0, header_bytes=1, ack=False, **TDMA, **chain(tmp_path, 2)).node("n0")
     assert node["receive_s"] == pytest.approx(100 * 320e-6 + 19 * 32e-6)
 
 
 def test_a_schedule_longer_than_the_period_is_said_first():
-    run = carry(steady(40, 100, 24), period_s=0.1, **TDMA)
+    run = carry(steady(40, 100, 24), period_s=0.1, header_bytes=1, **TDMA)
     assert "The shortest period that works is 154 ms" in run.plan.notes[0]
     assert run.delivered.mean() == pytest.approx(0.1 / 0.1536, abs=0.01)
     assert carry(steady(5, 100, 24), period_s=0.154, **TDMA).on_time.all()
@@ -162,7 +162,7 @@ def test_a_schedule_longer_than_the_period_is_said_first():
 
 def test_silence_and_packing_save_air_energy_and_battery():
     settings = {"energy": {"radio_only": True}, **TDMA, **GRID}
-    sparse = np.where(np.random.default_rng(0).random((150, 64)) < 0.14, 7, -1)
+    sparse = np.where(np.random.default_rng(0).random((150, 64)) < 0.14, 4, -1)
     raw, packed = (carry(steady(150, 64, 24), relay=relay, **settings) for relay in ("forward", "pack"))
     lean = carry(sparse, relay="pack", tag_bits=3, **settings)
     assert raw.on_time.all() and packed.on_time.all() and lean.on_time.all()

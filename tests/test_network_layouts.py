@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from tests.network_rig import carry, make_plan, node_file, steady
+from tests.network_rig import carry, node_file, place, steady
 from tests.shared import SHARED, needs_shared
 from wsn_sim.errors import InputError
 from wsn_sim.network import NetworkSettings, deploy
@@ -59,11 +59,11 @@ def test_a_node_file_is_matched_to_the_model_by_name(tmp_path):
 @pytest.mark.parametrize(("sensors", "side"), [(60, "300 m"), (700, "500 m")])
 def test_routes_take_the_least_expected_transmissions(sensors, side):
     shadowing = "4 dB" if sensors < 500 else "0 dB"
-    plan = make_plan(
-        steady(1, sensors, 8), radio="ieee802154", layout="random", area=side, shadowing=shadowing
-    )
+    plan = place(sensors, radio="ieee802154", layout="random", area=side, shadowing=shadowing)
+    radio = plan.new_radio()
     nodes = range(sensors + 1)
-    costs = np.array([[plan.links.transmissions(a, b, 0) for a in nodes] for b in nodes])
+    successes = np.array([[radio.success(a, b, 0) for a in nodes] for b in nodes])
+    costs = np.where(successes >= 0.1, 1 / successes.clip(0.1), np.inf)
     ours = np.zeros(sensors + 1)
     for node in reversed(plan.routes.order):
         ours[node] = ours[plan.parents[node]] + costs[plan.parents[node], node]
@@ -73,9 +73,9 @@ def test_routes_take_the_least_expected_transmissions(sensors, side):
 
 def test_floors_and_shadowing_change_the_loss(tmp_path):
     nodes = node_file(tmp_path, ["a,8,0,2", "sink,0,0,0"], "name,x,y,floor")
-    links = make_plan(steady(1, 1, 8), radio="ieee802154", nodes=nodes, tx_power="-5 dBm").links
+    links = place(1, radio="ieee802154", nodes=nodes, tx_power="-5 dBm").site.links
     assert 10 * np.log10(links.power_mw(0, 1, 0)) == pytest.approx(-5 - 46.68 - 30 - 2 * 15)
-    links = make_plan(steady(1, 2000, 8), radio="ieee802154", radius="10 m", shadowing="6 dB").links
+    links = place(2000, radio="ieee802154", radius="10 m", shadowing="6 dB").site.links
     levels = 10 * np.log10([links.power_mw(node, 2000, 0) for node in range(2000)])
     assert (levels.mean(), levels.std()) == pytest.approx((-76.68, 6), abs=0.4)
     assert links.power_mw(3, 9, 0) == links.power_mw(9, 3, 0)
@@ -90,9 +90,8 @@ def test_unreachable_nodes_are_named_and_counted(tmp_path):
     assert run.counts == {"delivered": 3, "no route": 3}
 
 
-def test_a_plan_can_be_pickled_without_its_traffic():
-    plan = make_plan(steady(3, 9, 8), radio="ieee802154", layout="grid", range="25 m", shadowing="2 dB")
-    plan.traffic = None
+def test_a_topology_can_be_pickled():
+    plan = place(9, radio="ieee802154", layout="grid", range="25 m", shadowing="2 dB")
     assert pickle.loads(pickle.dumps(plan)).parents.tolist() == plan.parents.tolist()
 
 
@@ -106,7 +105,7 @@ def test_a_link_absent_from_a_burst_is_dead_and_routes_follow(tmp_path):
         steady(10, 1, 8), period_s=600, radio="ieee802154", nodes=path, faults={"healing_delay": "15 min"}
     )
     assert run.plan.names == ["1", "2", "0"]
-    assert deploy(run.plan.network, None, None).neighbours(None).tolist() == [[0, 1]]
+    assert deploy(run.plan.topology.settings, None, None).neighbours(None).tolist() == [[0, 1]]
     assert run.delivered.tolist() == [True] * 6 + [False] * 2 + [True] * 2
     assert run.hops[run.delivered].tolist() == [1] * 6 + [2] * 2
 

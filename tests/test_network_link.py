@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.network_rig import carry, chain, make_plan, steady
+from tests.network_rig import carry, chain, make_plan, place, steady
 from wsn_sim.errors import InputError
-from wsn_sim.network import EnergySettings, FaultSettings, NetworkSettings, largest_message_bits
+from wsn_sim.network import largest_message_bits
 
 A_BYTE_A_SECOND = {"radio": "link", "bandwidth": "8 bit/s", "header_bytes": 0}
 AT_ONCE = {"period_s": 1e-9, **A_BYTE_A_SECOND}
@@ -56,7 +56,9 @@ def test_delay_does_not_hold_the_link():
 
 def test_waits_follow_lindleys_recursion():
     bits = np.random.default_rng(1).integers(1, 20, size=(400, 1))
-    run = carry(bits, deadline_s=1000, radio="link", bandwidth="25 bit/s", jitter="0.9 s", queue=1000)
+    run = carry(
+        bits, deadline_s=1000, header_bytes=1, radio="link", bandwidth="25 bit/s", jitter="0.9 s", queue=1000
+    )
     free_s, expected_s = 0, []
     for sampled_s, length in zip(run.sampled_ticks / 1e9, bits[:, 0], strict=True):
         free_s = max(free_s, sampled_s) + 8 * (1 + -(-length // 8)) / 25
@@ -74,9 +76,10 @@ def test_a_relay_serves_its_children_in_turn(tmp_path):
 def test_nodes_take_turns_to_flush_a_batch_under_one_header():
     run = carry(steady(8, 4, 8), batch=4, deadline_s=4)
     flushes = [sorted(set(run.settled_ticks[run.delivered & (run.sensor == k)] // 10**9)) for k in range(4)]
-    assert flushes == [[0, 4], [1, 5], [2, 6], [3, 7]]
-    assert run.counts == {"delivered": 26, "pending": 6}
-    assert run.totals.air_bits == 8 * (8 + 26)
+    assert flushes == [[0, 4, 8], [1, 5, 9], [2, 6, 10], [3, 7]]
+    assert run.counts == {"delivered": 32}
+    # Two of the last batches are not whole, and spend a byte on saying which epochs they hold.
+    assert run.totals.air_bits == 8 * (11 + 32 + 2)
 
 
 def test_a_silent_epoch_still_flushes_the_batch():
@@ -89,17 +92,8 @@ def test_loss_is_independent_for_each_frame():
     assert run.counts["lost on link"] / 10_000 == pytest.approx(0.3, abs=0.015)
 
 
-def fit(sensors, period_s=1.0, deadline_s=None, tag_bits=0, **network):
-    return largest_message_bits(
-        NetworkSettings(**network),
-        EnergySettings(),
-        FaultSettings(),
-        sensors=sensors,
-        sensor_names=None,
-        period_s=period_s,
-        deadline_s=deadline_s or period_s,
-        tag_bits=tag_bits,
-    )
+def fit(sensors, period_s=1.0, tag_bits=0, **settings):
+    return largest_message_bits(place(sensors, period_s=period_s, **settings), tag_bits, tag_bits > 0)
 
 
 def test_fit_by_hand():
@@ -140,7 +134,7 @@ def test_what_fits_is_on_time_and_a_tenth_more_is_not(network):
         ({}, "no limit"),
         ({"radio": "ieee802154"}, "CSMA"),
         ({"radio": "link", "bandwidth": "10 bit/s"}, "not one bit"),
-        ({"radio": "lora"}, "shortest period that works is 4.64 s"),
+        ({"radio": "lora", "header_bytes": 1}, "shortest period that works is 4.64 s"),
         ({"radio": "link", "batch": 4}, "server.deadline"),
         ({"radio": "link", "range": "1 m"}, "no sensor has a route"),
     ],

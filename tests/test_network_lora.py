@@ -7,7 +7,7 @@ import pytest
 
 from tests.network_rig import carry, make_plan, node_file, steady
 from wsn_sim.errors import InputError
-from wsn_sim.network.lora import air_ticks
+from wsn_sim.network.radios.lora import air_ticks
 
 LORA = {"radio": "lora", "header_bytes": 0}
 
@@ -83,8 +83,8 @@ def test_the_duty_cycle_builds_a_true_backlog():
 
 def test_a_message_that_cannot_fit_is_refused_with_one_that_does():
     with pytest.raises(InputError, match=r"SF12.*encoder\.max_bits to 397 or less"):
-        make_plan(steady(1, 2, 401), tag_bits=3, radio="lora", spreading_factor=12)
-    run = carry(steady(1, 1, 400), period_s=600, tag_bits=3, radio="lora", spreading_factor=12)
+        make_plan(steady(1, 2, 398), tag_bits=3, radio="lora", spreading_factor=12)
+    run = carry(steady(1, 1, 397), period_s=600, tag_bits=3, radio="lora", spreading_factor=12)
     assert run.totals.air_bits == 8 * (13 + 51) and run.totals.air_split["payload"] == 397
 
 

@@ -1,6 +1,8 @@
-"""What holds for every network: frames can be decoded, and every record, bit and second is accounted for."""
+"""In every network the sink's frames can be read, and every record, bit and second is counted."""
 
+import ast
 import gc
+import graphlib
 import tracemalloc
 from collections import defaultdict
 
@@ -9,87 +11,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.network_rig import COLUMNS, carry, drive, make_plan, steady
-from wsn_sim.network import FATES, NetworkSettings, Payload
-from wsn_sim.network.framing import Framer
+from tests.network_rig import COLUMNS, HEARTBEAT, SILENT, carry, drive, make_plan, random_messages, steady
+from tests.shared import ROOT
+from wsn_sim.network import FATES
+from wsn_sim.wire import FrameReader
 
 QUICK = {"derandomize": True, "deadline": None, "database": None}
 
 
-def decode(data, header_bytes, members, batch, newest, summed):
-    """A receiver written from the format in the manual. A record is a 4-bit length, then that many bits."""
-    bits = "".join(f"{byte:08b}" for byte in data[header_bytes:])
-
-    def take(count):
-        nonlocal bits
-        taken, bits = bits[:count], bits[count:]
-        assert len(taken) == count
-        return taken
-
-    def roster():
-        if len(members) == 1:
-            return members
-        if take(1) == "0":
-            return [sensor for sensor, bit in zip(members, take(len(members)), strict=True) if bit == "1"]
-        found = []
-        while not found or take(1) == "1":
-            found.append(members[int(take((len(members) - 1).bit_length()), 2)])
-        return found
-
-    whole = header_bytes and data[0] & 0x10
-    found, epoch = {}, newest
-    while True:
-        content = None
-        for sensor in roster():
-            if content is None or not summed:
-                content = (length := take(4)) + take(int(length, 2))
-            found[epoch, sensor] = content
-        if epoch == max(newest - batch + 1, 0) if whole else "1" not in bits:
-            assert len(bits) < 8
-            return found
-        epoch -= 1 if whole else len(take(bits.index("1") + 1))
-
-
-@settings(max_examples=300, **QUICK)
-@given(
-    members=st.sampled_from([[0], [0, 3], [1, 2, 5], list(range(0, 140, 2))]),
-    header_bytes=st.integers(0, 3),
-    batch=st.integers(1, 4),
-    summed=st.booleans(),
-    limit=st.sampled_from([8, 20, 116]),
-    share=st.sampled_from([0.05, 0.5, 1]),
-    seed=st.integers(0, 1000),
-)
-def test_frames_decode_to_their_records(members, header_bytes, batch, summed, limit, share, seed):
-    rng, sent, records = np.random.default_rng(seed), {}, []
-    for epoch in range(seed % 3, seed % 3 + batch):
-        text = None
-        for sensor in members:
-            if rng.random() < share:
-                if text is None or not summed:
-                    text = f"{(length := rng.integers(12)):04b}" + "".join(rng.choice(["0", "1"], length))
-                    content = Payload(int(text, 2), len(text), 2) if summed else int(text, 2)
-                sent[epoch, sensor] = text
-                records.append((0, epoch, sensor, len(text), content, 0))
-    network = NetworkSettings(header_bytes=header_bytes, batch=batch, relay="sum" if summed else "pack")
-    framer = Framer(network, 1, 2, tag_bits=0, with_bytes=True)
-    framer.members[0] = members
-    received = {}
-    for held, pieces in framer.frames(0, records, limit):
-        assert all(len(data) == size <= limit for size, _, data in pieces)
-        data = pieces[0][2] if len(pieces) == 1 else b"".join(piece[2][3:] for piece in pieces)
-        found = decode(data, header_bytes, members, batch, held[0][1], summed)
-        assert set(found) == {record[1:3] for record in held}
-        received |= found
-    assert received == sent
-
-
-def test_packing_uses_as_few_frames_as_fit():
-    framer = Framer(NetworkSettings(relay="pack"), 1, 2, tag_bits=0)
-    framer.members[0] = list(range(100))
-    # 8 + 101 + 34 * 24 bits is the most that 116 bytes hold.
-    frames = framer.frames(0, [(0, 0, sensor, 24, 0, 0) for sensor in range(100)], 116)
-    assert [len(records) for records, _ in frames] == [34, 34, 32]
+def test_no_imports_run_in_a_circle():
+    """Imports for type checking and inside functions count too."""
+    imports = {}
+    for path in (ROOT / "wsn_sim" / "network").rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        imports[module] = set()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                imports[module] |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+            elif isinstance(node, ast.Import):
+                imports[module] |= {alias.name for alias in node.names}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("wsn_sim.network.radios.csma") < order.index("wsn_sim.network.network")
 
 
 @st.composite
@@ -112,7 +54,7 @@ def networks(draw):
         "relay": one("forward", "pack", "sum"),
         "batch": one(1, 1, 2, 5),
         "queue": one(0, 2, 64),
-        "header_bytes": one(0, 1),
+        "header_bytes": one(None, None, 0, 1),
         "loss": one(0, 0.3),
         "bandwidth": one("500 bit/s", "100 kbit/s"),
         "delay": after(0, 1.5),
@@ -120,7 +62,7 @@ def networks(draw):
         "layout": one("star", "grid", "grid", "random"),
         "range": one(None, "25 m", "30 m", "45 m") if radio != "lora" else one(None, "45 m"),
         "period_s": period_s,
-        "deadline_s": one(0, 0.3, 1, 6) * period_s,
+        "deadline_s": one(0, 0.3, 1, 6, 100) * period_s,
         "energy": {"battery": one("2500 mAh", "2500 mAh", "0.3 uAh")},
         "faults": {
             "burst_loss": one(0, 0.3),
@@ -132,51 +74,91 @@ def networks(draw):
     }
 
 
+def random_lengths(network, sensors, seed, epochs):
+    """Messages that need fragments, silence and, where records have tags, heartbeats."""
+    tag_bits = 0 if network["relay"] == "sum" else 3 * (seed % 2)
+    lengths = [16] if network["relay"] == "sum" else [0, 7, 40, 1200]
+    lengths += [SILENT] * (seed % 3) + [HEARTBEAT] * bool(tag_bits)
+    return np.random.default_rng(seed).choice(lengths, size=(epochs, sensors)), tag_bits
+
+
+def leading_bits(data, count):
+    return int.from_bytes(data) >> 8 * len(data) - max(count, 0)
+
+
 @settings(max_examples=250, **QUICK)
 @given(network=networks(), sensors=st.sampled_from([1, 5, 16, 25]), seed=st.integers(0, 1000))
 def test_everything_is_accounted_for_however_epochs_are_cut_into_blocks(network, sensors, seed):
-    rng = np.random.default_rng(seed)
-    lengths = [0, 3, 16] if network["relay"] == "sum" else [0, 7, 40, 1200]
-    bits = rng.choice(lengths + [-1] * (seed % 3), size=(12, sensors))
-    run = carry(bits, seed=seed, **network)
+    bits, tag_bits = random_lengths(network, sensors, seed, epochs=12)
+    warmup = 3 * (seed % 5 == 0)
+    run = carry(bits, seed=seed, tag_bits=tag_bits, warmup=warmup, **network)
     totals, nodes = run.totals, run.totals.nodes
 
-    assert np.array_equal(np.column_stack([run.epoch, run.sensor]), np.argwhere(bits >= 0))
+    assert np.array_equal(np.column_stack([run.epoch, run.sensor]), np.argwhere(bits != SILENT))
+    assert np.array_equal(run.payload_bits, bits[bits != SILENT].clip(-1))
     assert set(run.fate) <= set(range(len(FATES)))
     settled = run.fate != FATES.index("pending")
     assert (run.settled_ticks >= run.sampled_ticks)[settled].all()
-    assert (run.hops[run.delivered] >= 1).all() and (
-        run.settled_ticks[run.delivered] <= run.plan.end_ticks
-    ).all()
+    assert (run.hops[run.delivered] >= 1).all()
+    assert (run.settled_ticks[run.delivered] <= run.plan.end_ticks).all()
     died_s = np.array([np.inf if at is None else at for at in nodes["died_s"]])
     assert np.array_equal(run.fate == FATES.index("unsampled"), run.sampled_ticks / 1e9 >= died_s[run.sensor])
 
     seconds = np.array([nodes[f"{state}_s"] for state in ("transmit", "receive", "idle", "sleep", "off")])
-    assert seconds.min() >= 0 and seconds.sum(axis=0) == pytest.approx(run.plan.end_ticks / 1e9)
+    billed_s = (12 - warmup) * network["period_s"]
+    assert seconds.min() >= 0 and seconds.sum(axis=0).min() > billed_s - 1e-9
+    assert seconds.sum(axis=0)[np.array(nodes["sleep_s"]) > 0] == pytest.approx(billed_s)
+    assert totals.air_time_s == pytest.approx(sum(nodes["transmit_s"]))
     assert sum(totals.air_split.values()) == totals.air_bits == sum(nodes["air_bits"])
-    assert min(totals.air_split.values()) >= 0
-    assert (totals.energy_j > 0 and totals.lifetime_days > 0) or not died_s[:-1].any()
+    assert min(totals.air_split.values()) >= 0 and 0 <= totals.own_frames <= sum(nodes["frames_sent"])
+    assert totals.lifetime_days > 0 and (totals.energy_j > 0 or np.isfinite(died_s).any())
 
-    parts = defaultdict(list)
-    for epoch, sensor, total in zip(run.epoch, run.sensor, run.sums, strict=True):
-        if total:
-            value = int.from_bytes(run.data[epoch, sensor]) >> 8 * run.data.shape[2] - int(
-                bits[epoch, sensor]
-            )
-            parts[id(total), epoch, total].append(value)
-    assert all(
-        (total.value, total.count) == (sum(values), len(values)) for (*_, total), values in parts.items()
-    )
-
-    again = carry(bits, seed=seed, block=1 + seed % 3, **network)
+    again = carry(bits, seed=seed, block=1 + seed % 3, plan=run.plan)
     assert all(np.array_equal(getattr(run, name), getattr(again, name)) for name in COLUMNS)
-    assert again.totals == totals and again.sums == run.sums
+    assert again.totals == totals and again.frames.payloads() == run.frames.payloads()
+
+
+@settings(max_examples=200, **QUICK)
+@given(network=networks(), sensors=st.sampled_from([1, 5, 16]), seed=st.integers(0, 1000))
+def test_the_sinks_frames_give_exactly_the_delivered_records(network, sensors, seed):
+    # More epochs than a one-byte header can tell apart.
+    bits, tag_bits = random_lengths(network, sensors, seed, epochs=40)
+    run = carry(bits, seed=seed, tag_bits=tag_bits, **network)
+    assert (run.frames.stated is None) == (network["header_bytes"] is None)
+    reader = FrameReader(run.plan.frame_format)
+    heard = reader.read(run.frames)
+
+    # A sum names only its first contributor, so compare what arrives for each epoch at each tick.
+    sums = run.plan.frame_format.sums
+    sent, read = defaultdict(lambda: np.zeros(2, object)), defaultdict(lambda: np.zeros(2, object))
+    for row in np.flatnonzero(run.delivered):
+        epoch, sensor, length = run.epoch[row], run.sensor[row], int(run.payload_bits[row])
+        key = run.settled_ticks[row], epoch, *(() if sums else (sensor, length >= 0))
+        sent[key] += 1, leading_bits(run.data[epoch, sensor].tobytes(), length)
+    for row in range(len(heard)):
+        epoch, sensor, count = heard.epoch[row], heard.sensor[row], int(heard.contributors[row])
+        # A record that is alone in its frame is read with the frame's padding.
+        length = int(heard.bits[row] if run.plan.topology.shares_frames else bits[epoch, sensor])
+        key = heard.arrived_ticks[row], epoch, *(() if sums else (sensor, heard.has_message[row]))
+        read[key] += count, leading_bits(heard.data[row].tobytes(), length)
+    assert {key: tuple(value) for key, value in read.items()} == {
+        key: tuple(value) for key, value in sent.items()
+    }
+
+    # Where routes cannot change, the bound on a frame's age holds by itself.
+    if run.plan.topology.single_hop:
+        assert "too old" not in run.counts
+        ages = defaultdict(lambda: np.inf)
+        for tick, sensor, epoch in zip(heard.arrived_ticks, heard.sensor, heard.epoch, strict=True):
+            ages[tick, sensor] = min(ages[tick, sensor], tick // run.plan.period_ticks - epoch)
+        assert max(ages.values(), default=0) <= run.plan.frame_format.oldest_epochs
 
 
 @pytest.mark.parametrize("network", [{}, {"radio": "link"}, {"radio": "ieee802154", "mac": "tdma"}], ids=str)
 def test_a_summing_link_carries_one_message_however_many_sensors_lie_behind_it(network):
     run = carry(steady(4, 64, 16), relay="sum", layout="grid", range="25 m", **network)
-    assert run.on_time.all() and {total.count for total in run.sums} == {16}
+    assert run.on_time.all()
+    assert set(FrameReader(run.plan.frame_format).read(run.frames).contributors) == {16}
     assert set(run.totals.nodes["frames_sent"][:-1]) == {4}
     assert run.totals.air_split["payload"] <= 4 * 64 * 24
 
@@ -190,9 +172,10 @@ def test_memory_does_not_grow_with_the_run():
     def peak_bytes(epochs):
         bits = np.broadcast_to(24, (epochs, 16))
         plan = make_plan(bits, radio="ieee802154", relay="pack", layout="grid", range="25 m", loss=0.1)
+        data = random_messages(bits)
         gc.disable()  # as it is in a simulation, so events must leave no cycles behind
         tracemalloc.start()
-        for _ in drive(plan, bits, bits, block=10):
+        for _ in drive(plan, bits, data, block=10):
             pass
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

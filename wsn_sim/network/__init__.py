@@ -1,4 +1,11 @@
-"""SimPy nodes, radios, routes and batteries. Moves bit strings, and knows nothing of what they mean."""
+"""SimPy nodes, radios, routes and batteries. Moves bit strings, and knows nothing of what they mean.
+
+A network comes to be in three steps:
+
+1. `place_network` places and routes the nodes, which gives a `Topology`.
+2. `plan_network` times it for some `Traffic` and fixes the format of its frames, which gives a `NetworkPlan`.
+3. `Network` runs the plan: records go in, and their fates and the sink's frames come out.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,17 +16,20 @@ if TYPE_CHECKING:
     from wsn_sim.network.capacity import largest_message_bits as largest_message_bits
     from wsn_sim.network.deployment import Deployment as Deployment
     from wsn_sim.network.deployment import deploy as deploy
+    from wsn_sim.network.fates import DELIVERED as DELIVERED
+    from wsn_sim.network.fates import FATES as FATES
+    from wsn_sim.network.fates import PENDING as PENDING
+    from wsn_sim.network.fates import UNSAMPLED as UNSAMPLED
+    from wsn_sim.network.fates import Fates as Fates
     from wsn_sim.network.network import Network as Network
     from wsn_sim.network.plan import NetworkPlan as NetworkPlan
     from wsn_sim.network.plan import plan_network as plan_network
-    from wsn_sim.network.records import DELIVERED as DELIVERED
-    from wsn_sim.network.records import FATES as FATES
-    from wsn_sim.network.records import PENDING as PENDING
-    from wsn_sim.network.records import UNSAMPLED as UNSAMPLED
-    from wsn_sim.network.records import Fates as Fates
-    from wsn_sim.network.records import Payload as Payload
-    from wsn_sim.network.records import Totals as Totals
-    from wsn_sim.network.records import Traffic as Traffic
+    from wsn_sim.network.spec import NetworkSpec as NetworkSpec
+    from wsn_sim.network.topology import Topology as Topology
+    from wsn_sim.network.topology import place_network as place_network
+    from wsn_sim.network.totals import Totals as Totals
+    from wsn_sim.network.traffic import Payload as Payload
+    from wsn_sim.network.traffic import Traffic as Traffic
 
 __all__ = ["EnergySettings", "FaultSettings", "NetworkSettings"]
 
@@ -27,9 +37,13 @@ __all__ = ["EnergySettings", "FaultSettings", "NetworkSettings"]
 _LAZY = {
     "capacity": ("largest_message_bits",),
     "deployment": ("Deployment", "deploy"),
+    "fates": ("DELIVERED", "FATES", "PENDING", "UNSAMPLED", "Fates"),
     "network": ("Network",),
     "plan": ("NetworkPlan", "plan_network"),
-    "records": ("DELIVERED", "FATES", "PENDING", "UNSAMPLED", "Fates", "Payload", "Totals", "Traffic"),
+    "spec": ("NetworkSpec",),
+    "topology": ("Topology", "place_network"),
+    "totals": ("Totals",),
+    "traffic": ("Payload", "Traffic"),
 }
 
 

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.errors import InputError, suggestion
 from wsn_sim.network.settings import NetworkSettings
-from wsn_sim.network.traces import Trace, is_trace, read_trace
+from wsn_sim.network.traces import LinkTrace, is_trace, read_trace
+
+if TYPE_CHECKING:  # reading tables is slow to import, and most layouts need none
+    from wsn_sim.tables.nodes import NodeRow
 
 # A node at exactly `range` is in range, whatever the rounding of its position.
 RANGE_TOLERANCE = 1 + 1e-9
@@ -30,7 +35,7 @@ class Deployment:
     sensors: int
     floor_height_m: float
     range_m: float | None
-    trace: Trace | None = None
+    trace: LinkTrace | None = None
 
     @property
     def sink(self) -> int:
@@ -53,10 +58,13 @@ class Deployment:
         from scipy.spatial import KDTree
 
         if self.trace:
-            heard = [sorted((a, b)) for a in range(self.sensors) for b in self.trace.heard(a, 0) if a != b]
-            return np.unique(
-                np.array([pair for pair in heard if pair[1] < self.sensors], int).reshape(-1, 2), axis=0
-            )
+            heard = [
+                sorted((sender, receiver))
+                for sender in range(self.sensors)
+                for receiver in self.trace.heard(sender, 0)
+                if sender != receiver and receiver < self.sensors
+            ]
+            return np.unique(np.array(heard, int).reshape(-1, 2), axis=0)
         points = self.points[: self.sensors]
         reach_m = reach_m or self.range_m or 1.01 * _connecting_distance(points)
         pairs = KDTree(points).query_pairs(reach_m * RANGE_TOLERANCE, output_type="ndarray")
@@ -82,13 +90,13 @@ def deploy(
         raise InputError(f'The "{network.layout}" layout needs the number of sensors: set model.sensors.')
     names = list(sensor_names or (f"n{k}" for k in range(sensors)))
     return Deployment(
-        [*names, _sink_name(names)],
-        np.vstack([_positions(network, sensors), [0.0, 0.0]]),
-        np.zeros(sensors + 1, int),
-        [False] * sensors + [True],
-        sensors,
-        float(network.floor_height),
-        network.range,
+        names=[*names, _sink_name(names)],
+        positions=np.vstack([_positions(network, sensors), [0.0, 0.0]]),
+        floors=np.zeros(sensors + 1, int),
+        mains=[False] * sensors + [True],
+        sensors=sensors,
+        floor_height_m=float(network.floor_height),
+        range_m=network.range,
     )
 
 
@@ -115,52 +123,88 @@ def _from_file(
 ) -> Deployment:
     from wsn_sim.tables.nodes import NodeRow, read_nodes
 
-    path, trace = network.nodes, None
+    path = network.nodes
     assert path is not None
+    trace = None
     if is_trace(path):
         trace = read_trace(path, network.trace_channel, network.trace_start)
         rows = [NodeRow(name, x, y) for name, (x, y) in zip(trace.names, _sketch(trace), strict=True)]
     else:
         rows = read_nodes(path)
-    names = [row.name for row in rows]
-    wanted = {name.casefold() for name in sensor_names or ()}
 
-    if network.sink is not None:
-        sinks = _find([network.sink], names, f"network.sink: {path} has no node")
-    else:
-        free = [i for i, row in enumerate(rows) if row.role is None and row.name.casefold() not in wanted]
-        sinks = [i for i, row in enumerate(rows) if row.role == "sink"]
-        sinks = sinks or [i for i in free if names[i].lower() == "sink"]
-        if trace and not sinks and not (sinks := free[:1]):
-            raise InputError(f"{path}: every node of the trace is a sensor, and one must be the sink.")
+    sink = _sink_row(path, rows, network.sink, sensor_names or (), trace)
+    sensor_rows = _sensor_rows(path, rows, sink, sensors, sensor_names)
+    if sink is None:
+        sink = len(rows)
+        x = _middle([row.x for row in rows])
+        y = _middle([row.y for row in rows])
+        floor = math.floor(_middle([row.floor for row in rows]))
+        rows.append(NodeRow(_sink_name([row.name for row in rows]), x, y, floor))
+    relay_rows = sorted(set(range(len(rows))) - {*sensor_rows, sink})
+    order = [*sensor_rows, *relay_rows, sink]
+
+    names = [rows[row].name for row in order]
+    if sensor_names:  # as the model spells them
+        names[: len(sensor_names)] = sensor_names
+    mains = [rows[row].power == "mains" for row in order]
+    mains[-1] = rows[sink].power != "battery"
+    return Deployment(
+        names=names,
+        positions=np.array([(rows[row].x, rows[row].y) for row in order], float),
+        floors=np.array([rows[row].floor for row in order]),
+        mains=mains,
+        sensors=len(sensor_rows),
+        floor_height_m=float(network.floor_height),
+        range_m=None if trace else network.range,
+        trace=trace.reordered(order) if trace else None,
+    )
+
+
+def _middle(values: Sequence[float]) -> float:
+    return (min(values) + max(values)) / 2
+
+
+def _sink_row(
+    path: Path, rows: "list[NodeRow]", named: str | None, sensor_names: Sequence[str], trace: LinkTrace | None
+) -> int | None:
+    """The row that the scenario names, or that has the role, or is called "sink". None if there is none."""
+    names = [row.name for row in rows]
+    if named is not None:
+        [sink] = _find([named], names, f"network.sink: {path} has no node")
+        return sink
+    taken = {name.casefold() for name in sensor_names}
+    free = [i for i, row in enumerate(rows) if row.role is None and row.name.casefold() not in taken]
+    by_role = [i for i, row in enumerate(rows) if row.role == "sink"]
+    sinks = by_role or [i for i in free if names[i].lower() == "sink"]
     if len(sinks) > 1:
         raise InputError(f"{path}: {names[sinks[0]]!r} and {names[sinks[1]]!r} are both sinks. Keep one.")
-    if not sinks:
-        x, y, floor = ((min(c) + max(c)) / 2 for c in zip(*((r.x, r.y, r.floor) for r in rows), strict=True))
-        rows.append(NodeRow(_sink_name(names), x, y, math.floor(floor)))
-        sinks = [len(names)]
+    if sinks:
+        return sinks[0]
+    if trace is None:
+        return None
+    if not free:
+        raise InputError(f"{path}: every node of the trace is a sensor, and one must be the sink.")
+    return free[0]
 
-    able = [i for i in range(len(names)) if rows[i].role in (None, "sensor") and i not in sinks]
+
+def _sensor_rows(
+    path: Path,
+    rows: "list[NodeRow]",
+    sink: int | None,
+    sensors: int | None,
+    sensor_names: Sequence[str] | None,
+) -> list[int]:
+    """The row of each of the model's sensors: by name if they have names, and otherwise in order."""
+    able = [i for i, row in enumerate(rows) if row.role in (None, "sensor") and i != sink]
     if sensor_names is None:
-        chosen = able[:sensors]
-        if len(chosen) < (sensors or 1):
+        if len(able) < (sensors or 1):
             raise InputError(f"{path} has {len(able)} sensor nodes, and the model needs {sensors or 'some'}.")
-    else:
-        chosen = _find(sensor_names, names, f"{path} has no node for the model's sensor")
-        for i in set(chosen) - set(able):
-            role = "the sink" if i in sinks else f"a {rows[i].role}"
-            raise InputError(f"{path}: {names[i]!r} is {role}, but the model has a sensor of that name.")
-    order = chosen + sorted(set(range(len(rows))) - {*chosen, *sinks}) + sinks
-    return Deployment(
-        [*(sensor_names or (names[i] for i in chosen)), *(rows[i].name for i in order[len(chosen) :])],
-        np.array([(rows[i].x, rows[i].y) for i in order], float),
-        np.array([rows[i].floor for i in order]),
-        [rows[i].power == "mains" or (i in sinks and rows[i].power is None) for i in order],
-        len(chosen),
-        float(network.floor_height),
-        None if trace else network.range,
-        trace.reordered(order) if trace else None,
-    )
+        return able[:sensors]
+    chosen = _find(sensor_names, [row.name for row in rows], f"{path} has no node for the model's sensor")
+    for i in set(chosen) - set(able):
+        role = "the sink" if i == sink else f"a {rows[i].role}"
+        raise InputError(f"{path}: {rows[i].name!r} is {role}, but the model has a sensor of that name.")
+    return chosen
 
 
 def _find(wanted: Sequence[str], names: list[str], complaint: str) -> list[int]:
@@ -169,14 +213,15 @@ def _find(wanted: Sequence[str], names: list[str], complaint: str) -> list[int]:
     loose = {name.casefold(): exact[name] for name in sorted(exact.keys() - set(wanted))}
     found = []
     for name in wanted:
-        if (row := exact[name] if name in exact else loose.pop(name.casefold(), None)) is None:
+        row = exact[name] if name in exact else loose.pop(name.casefold(), None)
+        if row is None:
             hint = suggestion(name, exact.keys() - set(wanted)) or f" Its first node is {names[0]!r}."
             raise InputError(f"{complaint} {name!r}.{hint}")
         found.append(row)
     return found
 
 
-def _sketch(trace: Trace) -> list[list[float]]:
+def _sketch(trace: LinkTrace) -> list[list[float]]:
     """Positions in a 100 m square that put strongly linked nodes near each other."""
     import networkx as nx
 
@@ -189,11 +234,17 @@ def _sketch(trace: Trace) -> list[list[float]]:
 
 def _connecting_distance(points: Floats) -> float:
     """The longest edge of the minimum spanning tree, by Prim's method, which needs no N x N table."""
-    rest, gaps, newest, longest = points[1:].copy(), np.full(len(points) - 1, np.inf), points[0], 0.0
+    newest = points[0]
+    # The first `left` rows are the points not yet in the tree, and their squared distances to it.
+    rest = points[1:].copy()
+    gaps = np.full(len(rest), np.inf)
+    longest = 0.0
     for left in range(len(rest), 0, -1):
         steps = rest[:left] - newest
         np.minimum(gaps[:left], np.einsum("ij,ij->i", steps, steps), out=gaps[:left])
         nearest = gaps[:left].argmin()
-        newest, longest = rest[nearest].copy(), max(longest, gaps[nearest])
-        rest[nearest], gaps[nearest] = rest[left - 1], gaps[left - 1]
+        newest = rest[nearest].copy()
+        longest = max(longest, gaps[nearest])
+        rest[nearest] = rest[left - 1]
+        gaps[nearest] = gaps[left - 1]
     return math.sqrt(longest)

@@ -1,89 +1,127 @@
-"""The frames that each node will have to send, worked out before they exist."""
+"""The frames that each node will have to send, worked out with the real writer before they exist."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Floats
-from wsn_sim.network.framing import Framer
-from wsn_sim.network.records import Payload, Record, Traffic
 from wsn_sim.network.routing import Routes
-from wsn_sim.network.settings import NetworkSettings
+from wsn_sim.network.traffic import CarriedRecord, Traffic
+from wsn_sim.wire import FrameFormat, FrameWriter
 
 
-def flush_turns(network: NetworkSettings, routes: Routes, sensors: int) -> list[int]:
-    """The epoch of each batch in which a sensor flushes. A branch that packs or sums flushes together."""
-    turns = list(range(len(routes.parents)))
-    if network.relay != "forward":
-        branches = 0
-        for node in reversed(routes.order):
-            if routes.hops[node] == 1:
-                turns[node], branches = branches, branches + 1
-            else:
-                turns[node] = turns[routes.parents[node]]
-    return [turn % network.batch for turn in turns[:sensors]]
+class PlannedFrame(NamedTuple):
+    """A frame that a node builds once in each batch."""
+
+    turn: int  # the epoch of the batch in which it is built
+    sizes: list[int]  # the bytes of each transmission: one, unless it goes in fragments
+    share: float  # of the batches in which it is built at all
+
+
+class _Offer(NamedTuple):
+    """What one sensor puts in a batch."""
+
+    sensor: int
+    bits: int  # of each record
+    records: int  # in a batch that holds any
+    share: float  # of the batches that hold any
+    never_silent: bool
 
 
 class Load:
-    """The real framer's output if every sensor sent `bits` in `epochs` of each batch."""
+    """The frames if every sensor sent its longest message in every epoch, or else its `typical` traffic."""
 
     def __init__(
         self,
-        network: NetworkSettings,
+        frame_format: FrameFormat,
         traffic: Traffic,
         routes: Routes,
-        framer: Framer,
-        turns: list[int],
+        turns: Sequence[int],
         limit_bytes: Sequence[int],
         typical: bool = False,
     ) -> None:
-        self.routes, self._forwards = routes, network.relay == "forward"
+        self.routes = routes
+        # Whether a frame can ever cross a relay, on these routes or on later ones.
+        self.relayed = frame_format.relayed
+        self._format = frame_format
+        self._writer = FrameWriter(frame_format)
         self._turns = max(turns) + 1
-        bits = np.ceil(traffic.mean_bits if typical else traffic.max_bits).astype(int).tolist()
-        # The share of batches that hold anything, and the records in those that do.
-        self.share, epochs = 1.0, network.batch
-        if typical and 0 < traffic.send_fraction < 1:
-            self.share = 1 - (1 - traffic.send_fraction) ** network.batch
-            epochs = round(network.batch * traffic.send_fraction / self.share)
-        never_silent = traffic.send_fraction == 1
-        self.pieces: list[list[tuple[int, int]]] = [[] for _ in routes.parents]  # (turn, bytes)
-        self._frames: list[list[tuple[int, int]]] = [[] for _ in routes.parents]
+        self._forwards = frame_format.relay == "forward"
+        # For each node: the frames that it builds, and whether some sensor's route goes through it.
+        self.frames: list[list[PlannedFrame]] = [[] for _ in routes.parents]
+        self.relays = [False] * len(routes.parents)
+
+        # The offers in each node's frames. A relay that packs or sums has its children's too.
+        offers: list[list[_Offer]] = [[] for _ in routes.parents]
+        for offer in _offers(traffic, frame_format.batch, typical):
+            offers[offer.sensor].append(offer)
         for node in routes.order:
             by_turn = defaultdict(list)
-            for sensor in framer.members[node]:
-                by_turn[turns[sensor]].append(sensor)
-            for turn, sensors in by_turn.items():
-                content: Payload | int = 0
-                if network.relay == "sum" and len(sensors) > 1:
-                    lengths = [bits[sensor] for sensor in sensors]
-                    length = traffic.sum_bits(len(sensors)) if traffic.sum_bits else sum(lengths)
-                    content = Payload(0, max(length, *lengths), len(sensors))
-                records: list[Record] = [
-                    (0, e, k, bits[k], content, 0) for e in range(epochs) for k in sensors
-                ]
-                for _, pieces in framer.frames(node, records, limit_bytes[node], never_silent):
-                    self._frames[node].append((turn, 1))
-                    self.pieces[node] += [(turn, piece[0]) for piece in pieces]
-        self.largest_bytes = [max((size for _, size in own), default=0) for own in self.pieces]
+            for offer in offers[node]:
+                by_turn[turns[offer.sensor]].append(offer)
+            for turn, together in by_turn.items():
+                self.frames[node] += self._plan_frames(node, turn, together, limit_bytes[node])
+            parent = routes.parents[node]
+            self.relays[parent] |= bool(offers[node]) or self.relays[node]
+            if not self._forwards:
+                offers[parent] += offers[node]
 
-    def by_turn(self, cost: Callable[[int, int], float]) -> Floats:
-        """(N, turns): cost(node that built it, bytes) summed over all that a node sends in one epoch."""
-        return self._sums(self.pieces, cost)
+    def _plan_frames(
+        self, node: int, turn: int, offers: list[_Offer], limit_bytes: int
+    ) -> list[PlannedFrame]:
+        sum_bits = 0
+        if self._format.sum_bits is not None and len(offers) > 1:
+            sum_bits = max(int(self._format.sum_bits[len(offers)]), *(offer.bits for offer in offers))
+        records = []
+        for offer in offers:
+            bits = sum_bits or offer.bits
+            records += [
+                CarriedRecord(0, epoch, offer.sensor, bits, value=0, bits=bits, payload_bits=bits)
+                for epoch in range(offer.records)
+            ]
+        # A whole batch needs no gaps between its epochs. The run's last batch is not whole, and is the
+        # longer of the two if its gaps outweigh the record that it lacks.
+        whole = all(offer.never_silent and offer.bits >= self._format.batch - 2 for offer in offers)
+        share = sum(offer.share for offer in offers) / len(offers)
+        frames = self._writer.frames(node, records, limit_bytes, may_be_whole=whole)
+        return [PlannedFrame(turn, frame.piece_sizes(), share) for frame in frames]
 
-    def _sums(self, built: list[list[tuple[int, int]]], cost: Callable[[int, int], float]) -> Floats:
-        totals = np.zeros((len(built), self._turns))
+    def sizes(self, node: int) -> list[int]:
+        """The bytes of each transmission of the frames that a node builds."""
+        return [size for frame in self.frames[node] for size in frame.sizes]
+
+    def busiest(self, cost: Callable[[int, int], float]) -> Floats:
+        """(N,): cost(node that built it, bytes) summed over all that a node sends in its busiest epoch."""
+        return self._by_turn(lambda node, frame: sum(cost(node, size) for size in frame.sizes)).max(axis=1)
+
+    def mean(self, cost: Callable[[int, int], float]) -> Floats:
+        """(N,): the same sum in the mean epoch."""
+        sums = self._by_turn(lambda node, frame: frame.share * sum(cost(node, size) for size in frame.sizes))
+        return sums.sum(axis=1) / self._format.batch
+
+    def most_frames(self) -> int:
+        """The most frames that any node has to queue in one epoch."""
+        return int(self._by_turn(lambda node, frame: 1).max())
+
+    def _by_turn(self, cost: Callable[[int, PlannedFrame], float]) -> Floats:
+        """(N, turns): the cost of the frames that a node builds or forwards in each epoch of a batch."""
+        totals = np.zeros((len(self.frames), self._turns))
         for node in self.routes.order:
-            for turn, size in built[node]:
-                totals[node, turn] += cost(node, size)
+            for frame in self.frames[node]:
+                totals[node, frame.turn] += cost(node, frame)
             if self._forwards and self.routes.hops[node] > 1:
                 totals[self.routes.parents[node]] += totals[node]
         return totals
 
-    def most_pieces(self) -> list[int]:
-        """For each node, the transmissions of its busiest epoch, without retries."""
-        return list(self.by_turn(lambda node, size: 1).max(axis=1).astype(int).tolist())
 
-    def most_frames(self) -> int:
-        """The most frames that any node has to queue in one epoch."""
-        return int(self._sums(self._frames, lambda node, size: 1).max())
+def _offers(traffic: Traffic, batch: int, typical: bool) -> Iterator[_Offer]:
+    lengths = (traffic.mean_record_bits if typical else traffic.max_record_bits).tolist()
+    for sensor, fraction in enumerate(traffic.send_fraction.tolist()):
+        if traffic.is_off(sensor) or (typical and fraction == 0):
+            continue
+        share = 1 - (1 - fraction) ** batch if typical else 1.0
+        records = round(batch * fraction / share) if typical and share else batch
+        yield _Offer(sensor, math.ceil(lengths[sensor]), records, share, never_silent=fraction == 1)

@@ -1,120 +1,109 @@
-"""The SimPy process of a node, whatever its radio: sample, batch, relay, queue and send."""
-
-from __future__ import annotations
+"""The SimPy process of a sensor or relay, whatever its radio: sample, batch, relay, queue and send."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 
-from wsn_sim.network.energy import Meter
-from wsn_sim.network.framing import Frame
-from wsn_sim.network.records import DELIVERED, NO_ROUTE, NODE_DEAD, QUEUE_FULL, UNSAMPLED, Payload, Record
+from wsn_sim.network.fates import DELIVERED, NO_ROUTE, NODE_DEAD, QUEUE_FULL, UNSAMPLED, Ledger
+from wsn_sim.network.meter import Meter
+from wsn_sim.network.plan import NetworkPlan
+from wsn_sim.network.radios.base import REROUTED, Radio, Sending
+from wsn_sim.network.station import Alarm, Station
+from wsn_sim.network.traffic import CarriedRecord, Payload, records_in
+from wsn_sim.wire import Fragmenter, Frame
 
-if TYPE_CHECKING:
-    from wsn_sim.network.network import Network
-
-NEVER = 2**63 - 1
-# What a radio returns in place of a fate when the frame must start again on a new route.
-REROUTED = -1
+_NEVER = 2**63 - 1
 
 
-class Alarm(simpy.Event):
-    """A timeout with a priority, which can be used again once it has rung.
+class Node(Station):
+    """A record goes from `samples` through the batch and, at a packing relay, the hold, into the queue.
 
-    Priorities put the events of one tick in a fixed order, whenever each was scheduled: faults first, then
-    nodes from the furthest inwards, and all of them before SimPy's ordinary events.
+    A busy node takes no event for a sample or a release: `catch_up` replays them before the queue changes.
     """
 
-    def __init__(self, env: simpy.Environment, callbacks: list[Callable[[Any], None]]) -> None:
-        self.env, self.callbacks, self._ok, self._value = env, callbacks, True, None
-
-
-class Node:
-    """A busy node takes no event for a sample: `catch_up` replays samples before the queue next changes."""
-
-    # With thousands of nodes, the time goes on fetching each one from memory.
     __slots__ = (
-        *("network", "env", "index", "rng", "meter", "parent", "relays", "priority", "died_at", "free_at"),
-        *("samples", "_settle", "_lone_frame", "_limit_bytes", "_sends_singly", "_batch_size", "_turn"),
-        *("_batch", "_packs", "_held", "_release_at", "_queue", "_room", "_handed_over", "_alarm"),
-        *("_idle_until", "_clock"),
+        *("samples", "_plan", "_radio", "_settle", "_lone_frame", "_fragmenter", "_limit_bytes", "_packs"),
+        *("_sends_singly", "_batch_size", "_turn", "_batch", "_held", "_release_at", "_queue", "_idle_until"),
     )
 
-    def __init__(self, network: Network, index: int, rng: Random) -> None:
-        plan = network.plan
-        self.network, self.env, self.index, self.rng = network, network.env, index, rng
-        self.meter = Meter()
-        self.parent: Node | None = None
-        self.relays = False
-        self.priority: Any = 0
-        self.died_at: int | None = None
-        # Kept for the radio: the earliest tick of its next transmission.
-        self.free_at = 0
-        # Records still to be sampled. One of -1 bits marks a silent epoch in which the batch is flushed.
-        self.samples: deque[Record] = deque()
-        self._settle, self._lone_frame = network.ledger.settle, network.framer.lone_frame
-        self._limit_bytes, self._sends_singly = 0, False
-        self._batch_size = plan.network.batch
-        self._turn = plan.turns[index] if index < len(plan.turns) else 0
-        self._batch: list[Record] = []
-        self._packs = plan.network.relay != "forward"
-        self._held: list[Record] = []
-        self._release_at = NEVER
+    def __init__(
+        self, env: simpy.Environment, index: int, rng: Random, plan: NetworkPlan, radio: Radio, ledger: Ledger
+    ) -> None:
+        topology = plan.topology
+        super().__init__(env, index, rng, Meter(topology.timing.epochs_end_ticks))
+        self._plan = plan
+        self._radio = radio
+        self._settle = ledger.settle
+        self._lone_frame = plan.writer.lone_frame
+        self._fragmenter = Fragmenter()
+        self._limit_bytes = 0
+        self._packs = topology.settings.relay != "forward"
+        self._sends_singly = False
+        self._batch_size = topology.timing.batch
+        self._turn = topology.turns[index]
+        # Records still to be sampled, in order.
+        self.samples: deque[CarriedRecord] = deque()
+        self._batch: list[CarriedRecord] = []
+        self._held: list[CarriedRecord] = []
+        self._release_at = _NEVER
         # The first frame is the one being sent.
         self._queue: deque[Frame] = deque()
-        self._room = network.radio.queue_frames + 1
-        self._handed_over = False
-        self._alarm = Alarm(self.env, [])
+        # When the alarm of a node with nothing to send will ring. None while the node is busy.
         self._idle_until: int | None = None
-        # env.now whenever this node's process runs, and cheaper to read.
-        self._clock = 0
 
-    def route(self, parent: Node | None, relays: bool, priority: int) -> None:
-        self.parent, self.relays, self.priority = parent, relays, priority
-        self._limit_bytes = self.network.radio.limit_bytes[self.index]
-        alone = len(self.network.framer.members[self.index]) == 1
-        self._sends_singly = self._batch_size == 1 and alone
-        self.nudge(always=True)
+    def route(self, parent: Station | None, relays: bool, priority: int, now: int) -> None:
+        self.parent = parent
+        self.relays = relays
+        self.priority = priority
+        self._limit_bytes = self._radio.limit_bytes[self.index]
+        self._sends_singly = self._batch_size == 1 and not (relays and self._packs)
+        self.nudge(now, reschedule=True)
 
     def start(self) -> None:
         self.env.process(self._run())
 
     def _run(self) -> Generator[simpy.Event, None, None]:
-        env, samples, queue, send = self.env, self.samples, self._queue, self.network.radio.send
+        samples = self.samples
+        queue = self._queue
+        send = self._radio.send
+        single_hop = self._plan.topology.single_hop
         # A node that nothing can disturb needs no event to wake it: its radio waits for the sample's time.
-        runs_ahead = self.network.radio.waits_first and self.network.plan.single_hop and self._batch_size == 1
+        runs_ahead = self._radio.waits_first and single_hop and self._batch_size == 1
         now = 0
         while self.died_at is None:
-            if not queue:
-                if runs_ahead and samples and self.parent:
-                    record = samples.popleft()
-                    now = record[0]
-                    self._sample(record)
-                else:
-                    yield self._idle()
-                    self._clock = now = int(env.now)
-                    self._idle_until = None
-                    self.catch_up(now)
-                    continue
-            records, pieces = queue[0]
-            parent, fate = self.parent, DELIVERED
-            for piece in pieces:
-                if parent is None:
-                    fate = NO_ROUTE
-                    break
-                outcome = yield from send(self, parent, piece, now, piece is pieces[-1] and not fate)
-                now, fate = self._clock, fate or outcome
-                if outcome == REROUTED:
-                    fate = REROUTED
-                    break
-            if fate == REROUTED:
+            parent = self.parent
+            if queue:
+                frame = queue[0]
+            elif runs_ahead and samples and parent is not None:
+                record = samples.popleft()
+                now = record.sampled_tick
+                frame = self._lone_frame(record, self._limit_bytes)
+                queue.append(frame)
+            else:
+                yield self._idle()
+                self._clock = self._woke_at = now = int(self.env.now)
+                self._idle_until = None
+                self.catch_up(now)
                 continue
-            if fate:
-                self._settle((records, now, fate))
-            if (samples and samples[0][0] <= now) or self._release_at <= now:
+
+            if not single_hop:
+                self.meter.sends_own = any(record.hops == 0 for record in records_in(frame))
+            if parent is None:
+                fate = NO_ROUTE
+            elif len(frame.data) <= frame.limit_bytes:
+                fate = yield from send(self, parent, frame, frame, now)
+            else:
+                fate = yield from self._send_fragments(parent, frame, now)
+            now = self._clock
+            if fate != DELIVERED:
+                if fate == REROUTED:
+                    continue
+                self._settle(frame.records, now, fate)
+
+            if (samples and samples[0].sampled_tick <= now) or self._release_at <= now:
                 # A sample at the very tick that a frame leaves finds its place free.
                 self.catch_up(now - 1)
                 queue.popleft()
@@ -123,130 +112,152 @@ class Node:
                 queue.popleft()
             self._handed_over = False
 
-    def sleep_until(self, tick: int) -> Alarm:
-        alarm = self._alarm
-        alarm.callbacks = []
-        self.env.schedule(alarm, self.priority, tick - self._clock)
-        self._clock = tick
-        return alarm
+    def _send_fragments(self, parent: Station, frame: Frame, now: int) -> Sending:
+        """Every fragment is sent. The frame takes the fate of the first that is lost."""
+        fate = DELIVERED
+        pieces = self._fragmenter.pieces(frame)
+        for piece in pieces:
+            completes = piece is pieces[-1] and fate == DELIVERED
+            outcome = yield from self._radio.send(self, parent, piece, frame if completes else None, now)
+            now = self._clock
+            if outcome == REROUTED:
+                return REROUTED
+            if fate == DELIVERED:
+                fate = outcome
+        return fate
+
+    def _next_due(self) -> int:
+        """When the node next has to sample or release."""
+        return min(self.samples[0].sampled_tick if self.samples else _NEVER, self._release_at)
 
     def _idle(self) -> Alarm:
-        self._idle_until = tick = min(self.samples[0][0] if self.samples else NEVER, self._release_at)
-        if tick < NEVER:
-            return self.sleep_until(tick)
+        self._idle_until = self._next_due()
+        if self._idle_until < _NEVER:
+            return self.sleep_until(self._idle_until)
         self._alarm.callbacks = []
         return self._alarm
 
-    def nudge(self, always: bool = False) -> None:
-        """If the node is idle, move its alarm to whatever it now has to do first."""
+    def nudge(self, now: int, reschedule: bool = False) -> None:
+        """If the node is idle, bring its alarm forward to whatever it now has to do first.
+
+        With `reschedule`, set the alarm again in any case, because the node's priority has changed.
+        """
         if self._idle_until is None:
             return
-        tick: Any = min(self.samples[0][0] if self.samples else NEVER, self._release_at)
-        if self._queue:
-            tick = self.env.now
-        if tick < self._idle_until or (always and tick < NEVER):
-            waiting, self._alarm.callbacks = self._alarm.callbacks, []
-            self._alarm, self._idle_until = Alarm(self.env, waiting), tick
+        tick: Any = now if self._queue else self._next_due()
+        if tick < self._idle_until or (reschedule and tick < _NEVER):
+            # SimPy cannot unschedule an event, so the old alarm rings with no one waiting.
+            waiting = self._alarm.callbacks
+            self._alarm.callbacks = []
+            self._alarm = Alarm(self.env, waiting)
+            self._idle_until = tick
             self.env.schedule(self._alarm, self.priority, tick - self.env.now)
 
     def catch_up(self, tick: int) -> None:
         """Take the samples and release the held records that are due by this tick, in their order."""
         samples = self.samples
         while True:
-            if samples and tick >= samples[0][0] <= self._release_at:
+            if samples and samples[0].sampled_tick <= tick and samples[0].sampled_tick <= self._release_at:
                 self._sample(samples.popleft())
             elif self._release_at <= tick:
-                held, released, self._held, self._release_at = self._held, self._release_at, [], NEVER
-                self._frame(self._summed(held), released)
+                self._release()
             else:
                 return
 
-    def _sample(self, record: Record) -> None:
+    def _sample(self, record: CarriedRecord) -> None:
+        now = record.sampled_tick
         if self._sends_singly:
-            self._enqueue(self._lone_frame(record, self._limit_bytes), record[0])
+            self._enqueue(self._lone_frame(record, self._limit_bytes), now)
             return
-        if record[3] >= 0:
+        if not record.is_silent:
             self._batch.append(record)
-        if self._batch and record[1] % self._batch_size == self._turn:
-            records, self._batch = self._batch, []
+        if self._batch and record.epoch % self._batch_size == self._turn:
             if self.relays and self._packs:
-                self._hold(records, record[1], record[0])
+                self._hold(self._batch, record.epoch, now)
             else:
-                self._frame(records, record[0])
+                self._enqueue_records(self._batch, now)
+            self._batch = []
 
-    def _hold(self, records: Sequence[Record], epoch: int, now: int) -> None:
+    def _hold(self, records: Sequence[CarriedRecord], flush_epoch: int, now: int) -> None:
         if not self._held:
-            self._release_at = max(now, self.network.radio.release_tick(self, epoch, now))
+            self._release_at = max(now, self._radio.release_tick(self, flush_epoch, now))
         self._held += records
 
-    def _summed(self, records: list[Record]) -> list[Record]:
-        plan = self.network.plan
-        if plan.network.relay != "sum":
-            return records
-        assert plan.traffic.combine is not None
-        parts: dict[int, dict[int, Payload]] = defaultdict(dict)
-        for record in records:
-            _, epoch, _, bits, content, _ = record
-            if isinstance(content, Payload):
-                parts[epoch][id(content)] = content
-            else:
-                parts[epoch][id(record)] = Payload(content, bits, 1)
-        # A copy, because contributors are known by the identity of their sum.
-        sums = {e: Payload(*plan.traffic.combine([*p.values()])) for e, p in parts.items() if len(p) > 1}
-        return [(t, e, k, bits, sums.get(e, content), hops) for t, e, k, bits, content, hops in records]
+    def _release(self) -> None:
+        if self._plan.topology.settings.relay == "sum":
+            self._add_up(self._held)
+        self._enqueue_records(self._held, self._release_at)
+        self._held = []
+        self._release_at = _NEVER
 
-    def _frame(self, records: list[Record], now: int) -> None:
-        for frame in self.network.framer.frames(self.index, records, self._limit_bytes):
+    def _add_up(self, records: list[CarriedRecord]) -> None:
+        """Join the records of each epoch in one sum."""
+        combine = self._plan.traffic.combine
+        assert combine is not None
+        by_epoch: dict[int, list[CarriedRecord]] = defaultdict(list)
+        for record in records:
+            by_epoch[record.epoch].append(record)
+        for group in by_epoch.values():
+            # Equal sums of different sensors are different parts, so parts are told apart by identity.
+            payloads = [record.total or Payload(record.value, record.bits, 1) for record in group]
+            parts = {id(payload): payload for payload in payloads}
+            if len(parts) > 1:
+                total = Payload(*combine(list(parts.values())))
+                for record in group:
+                    record.total = total
+                    record.value = total.value
+                    record.bits = record.payload_bits = total.bits
+
+    def _enqueue_records(self, records: list[CarriedRecord], now: int) -> None:
+        for frame in self._plan.writer.frames(self.index, records, self._limit_bytes):
             self._enqueue(frame, now)
 
     def _enqueue(self, frame: Frame, now: int) -> None:
         if self.parent is None:
-            self._settle((frame[0], now, NO_ROUTE))
-        elif len(self._queue) < self._room:
+            self._settle(frame.records, now, NO_ROUTE)
+        elif len(self._queue) <= self._radio.queue_frames:
             self._queue.append(frame)
         else:
-            self._settle((frame[0], now, QUEUE_FULL))
+            self._settle(frame.records, now, QUEUE_FULL)
 
-    def hand_over(self) -> Frame:
-        """The frame being sent has reached the next hop: any further copy of it is a duplicate."""
-        self._handed_over = True
-        return self._queue[0]
-
-    def receive(self, frame: Frame, now: int) -> None:
+    def receive(self, sender: int, piece: Frame, whole: Frame | None, now: int) -> None:
+        if whole is None:
+            return
         if self.died_at is not None:
-            self._settle((frame[0], now, NODE_DEAD))
+            self._settle(whole.records, now, NODE_DEAD)
             return
         self.catch_up(now - 1)
-        records = [(t, e, k, bits, content, hops + 1) for t, e, k, bits, content, hops in frame[0]]
+        records = records_in(whole)
+        for record in records:
+            record.hops += 1
         if self._packs:
             # Frames start with their newest epoch. A batch may have been flushed some silent epochs later.
-            flushed = (
-                records[0][1] + (self.network.plan.turns[records[0][2]] - records[0][1]) % self._batch_size
-            )
-            self._hold(records, flushed, now)
+            newest = records[0]
+            silent_epochs = (self._plan.topology.turns[newest.sensor] - newest.epoch) % self._batch_size
+            self._hold(records, newest.epoch + silent_epochs, now)
         else:
-            self._enqueue((records, frame[1]), now)
-        self.nudge()
+            self._enqueue(whole, now)
+        self.nudge(now)
 
     def die(self, now: int) -> None:
         self.catch_up(now - 1)
-        self.died_at, self._idle_until, self._alarm.callbacks = now, None, []
-        self.meter.settle(now)
-        self.meter.stopped = True
-        records = self.unsettled()
-        self._settle(([record for record in records if record[0] < now], now, NODE_DEAD))
-        self._settle(([record for record in records if record[0] >= now], now, UNSAMPLED))
+        super().die(now)
+        self._idle_until = None
+        self._alarm.callbacks = []
+        records = self.give_up_records()
+        self._settle([record for record in records if record.sampled_tick < now], now, NODE_DEAD)
+        self._settle([record for record in records if record.sampled_tick >= now], now, UNSAMPLED)
 
-    def unsettled(self) -> list[Record]:
-        """Give up every record that the node still has."""
-        records = [record for frame in list(self._queue)[self._handed_over :] for record in frame[0]]
-        records += [*self._held, *self._batch, *(record for record in self.samples if record[3] >= 0)]
+    def give_up_records(self) -> list[CarriedRecord]:
+        """Every record that the node still has, or has yet to sample."""
+        if self._handed_over:
+            self._queue.popleft()
+        records = [record for frame in self._queue for record in records_in(frame)]
+        records += self._held
+        records += self._batch
+        records += [record for record in self.samples if not record.is_silent]
         for store in (self._queue, self._held, self._batch, self.samples):
             store.clear()
-        self._release_at, self._handed_over = NEVER, False
+        self._release_at = _NEVER
+        self._handed_over = False
         return records
-
-
-class Sink(Node):
-    def receive(self, frame: Frame, now: int) -> None:
-        self._settle((frame[0], now, DELIVERED if self.died_at is None else NODE_DEAD))

@@ -1,145 +1,130 @@
-"""Everything about a network that is fixed before it runs, and what should be said of it first."""
+"""Everything about a network that is fixed before it runs."""
 
-from collections.abc import Sequence
-from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from wsn_sim.arrays import Ints
 from wsn_sim.errors import InputError
-from wsn_sim.network.csma import CsmaRadio
-from wsn_sim.network.deployment import deploy
-from wsn_sim.network.energy import Tariff
-from wsn_sim.network.framing import Framer
-from wsn_sim.network.links import Links, MeasuredLinks
-from wsn_sim.network.load import Load, flush_turns
-from wsn_sim.network.lora import LoraRadio, spreading_factors
+from wsn_sim.network.ages import oldest_epochs
+from wsn_sim.network.load import Load
 from wsn_sim.network.notes import notes_on
-from wsn_sim.network.point_to_point import IdealRadio, LinkRadio
-from wsn_sim.network.radio import Radio
-from wsn_sim.network.records import Traffic
-from wsn_sim.network.routing import Router, Routes
-from wsn_sim.network.settings import EnergySettings, FaultSettings, NetworkSettings
-from wsn_sim.network.tdma import TdmaRadio
+from wsn_sim.network.power import PowerModel
+from wsn_sim.network.routing import Routes
+from wsn_sim.network.topology import Topology
+from wsn_sim.network.traffic import Traffic
 from wsn_sim.units import TICKS_PER_SECOND, ticks
-
-_RADIOS: dict[str, type[Radio]] = {
-    "ideal": IdealRadio,
-    "link": LinkRadio,
-    "csma": CsmaRadio,
-    "tdma": TdmaRadio,
-    "lora": LoraRadio,
-}
-# Times are kept in 64-bit arrays.
-_LONGEST_RUN_YEARS = 200
+from wsn_sim.wire import FrameFormat, FrameWriter
 
 
+@dataclass(frozen=True)
 class NetworkPlan:
-    """A deployment with its routes and timing. Runs only read it, so replications can share one."""
+    """A topology, timed for its traffic. Runs only read it, so replications can share one."""
 
+    topology: Topology
     traffic: Traffic
-    tariff: Tariff
+    frame_format: FrameFormat
+    load: Load  # the longest messages, on the planned routes
     jitter_ticks: int
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)  # what a user should know before the run
 
-    def __init__(
-        self,
-        network: NetworkSettings,
-        energy: EnergySettings,
-        faults: FaultSettings,
-        sensors: int,
-        sensor_names: Sequence[str] | None,
-        period_s: float,
-        deadline_s: float,
-        epochs: int,
-    ) -> None:
-        self.network, self.energy, self.faults, self.epochs = network, energy, faults, epochs
-        self.period_ticks, self.deadline_ticks = ticks(period_s), ticks(deadline_s)
-        self.end_ticks = (epochs - 1) * self.period_ticks + self.deadline_ticks
-        if self.period_ticks < 1 or epochs * period_s + deadline_s > _LONGEST_RUN_YEARS * 365 * 86_400:
-            raise InputError(f"period must be 1 ns or more, and a run {_LONGEST_RUN_YEARS} years or less.")
-        if ticks(network.jitter or 0) > self.period_ticks:
-            raise InputError(f"network.jitter is {network.jitter}, and cannot be longer than the period.")
-        # From a flush to the deadline of its oldest record; and the part of an epoch that traffic may use.
-        self.slack_ticks = self.deadline_ticks - (network.batch - 1) * self.period_ticks
-        usable = self.slack_ticks if self.slack_ticks > 0 else self.deadline_ticks % self.period_ticks
-        self.window_ticks = min(usable, self.period_ticks) or self.period_ticks
+    @property
+    def names(self) -> list[str]:
+        return self.topology.names
 
-        self.deployment = deployment = deploy(network, sensors, sensor_names)
-        self.names = deployment.names
-        self.links = (MeasuredLinks if deployment.trace else Links)(network, deployment)
-        self.router, self.routes = self._route()
-        self.single_hop = not deployment.trace and (self.router is None or self.router.direct_only)
-        self.parents = np.array(self.routes.parents)
-        self.turns = flush_turns(network, self.routes, deployment.sensors)
-        self.outages = [
-            (deployment.index(name, "faults.outages"), ticks(each.start), ticks(each.start + each.duration))
-            for each in faults.outages
-            for name in each.nodes
-        ]
-        for name in (name for death in faults.deaths for name in death.nodes):
-            deployment.index(name, "faults.deaths")
+    @property
+    def parents(self) -> Ints:
+        return self.topology.parents
 
-    def _route(self) -> tuple[Router | None, Routes]:
-        if self.network.radio != "lora":
-            router = Router(self.links, len(self.names))
-            return router, router.routes()
-        if self.deployment.trace:
-            raise InputError("network.nodes: a k7 trace measures 802.15.4 links, and says nothing of LoRa.")
-        factors = spreading_factors(self.network, self.deployment, self.links)
-        return None, Routes.of([self.deployment.sink if factor else -1 for factor in factors] + [-1])
+    @property
+    def period_ticks(self) -> int:
+        return self.topology.timing.period_ticks
+
+    @property
+    def deadline_ticks(self) -> int:
+        return self.topology.timing.deadline_ticks
+
+    @property
+    def end_ticks(self) -> int:
+        return self.topology.timing.end_ticks
 
     @property
     def jitter_s(self) -> float:
         return self.jitter_ticks / TICKS_PER_SECOND
 
-    def carrying(self, traffic: Traffic) -> "NetworkPlan":
-        """The same network, timed for this traffic."""
-        plan = copy(self)
-        plan.traffic, plan.tariff = traffic, Tariff(self.energy, self.network, traffic.readings)
-        if self.network.jitter is None and self.network.access in ("csma", "lora"):
-            radio = plan.new_radio()
-            plan.jitter_ticks = radio.default_jitter_ticks(plan.load(radio, plan.new_framer(), self.routes))
-        else:
-            plan.jitter_ticks = ticks(self.network.jitter or 0)
-        return plan
+    @cached_property
+    def writer(self) -> FrameWriter:
+        return FrameWriter(self.frame_format)
 
-    def shortfall(self, typical: bool) -> str | None:
-        """Why the typical, or else the longest, messages would not be carried on time."""
-        radio, framer = self.new_radio(), self.new_framer()
-        # Slots are cut for the longest frames, whatever is sent in them.
-        load = self.load(radio, framer, self.routes, typical and self.network.access != "tdma")
-        radio.arrange(load, 0)
-        return radio.shortfall(load)
-
-    def new_radio(self) -> Radio:
-        return _RADIOS[self.network.access](self)
-
-    def new_framer(self, with_bytes: bool = False) -> Framer:
-        return Framer(
-            self.network, self.deployment.sensors, len(self.names), self.traffic.tag_bits, with_bytes
+    @cached_property
+    def power(self) -> PowerModel:
+        radio = self.topology.new_radio()
+        return PowerModel(
+            self.topology.spec.energy,
+            radio.board_name,
+            radio.billed_power_dbm,
+            self.topology.deployment,
+            self.traffic.readings,
+            self.period_ticks,
         )
 
-    def load(self, radio: Radio, framer: Framer, routes: Routes, typical: bool = False) -> Load:
-        framer.follow(routes)
-        return Load(self.network, self.traffic, routes, framer, self.turns, radio.allowed_bytes, typical)
+    def load_on(self, routes: Routes, typical: bool = False) -> Load:
+        limit_bytes = self.topology.new_radio().limit_bytes
+        return Load(self.frame_format, self.traffic, routes, self.topology.turns, limit_bytes, typical)
+
+    def shortfall(self, load: Load) -> str | None:
+        """Why a load would not be carried on time, on a timetable made for the longest messages."""
+        radio = self.topology.new_radio()
+        radio.arrange(self.load, self.jitter_ticks, 0)
+        return radio.shortfall(load)
 
 
-def plan_network(
-    network: NetworkSettings,
-    energy: EnergySettings,
-    faults: FaultSettings,
-    *,
-    sensors: int,
-    sensor_names: Sequence[str] | None,
-    period_s: float,
-    deadline_s: float,
-    epochs: int,
-    traffic: Traffic,
-) -> NetworkPlan:
-    """Place, route and time a network. Its `notes` say what a user should know before the run."""
-    plan = NetworkPlan(network, energy, faults, sensors, sensor_names, period_s, deadline_s, epochs)
-    if network.relay == "sum" and traffic.combine is None and not plan.single_hop:
+def plan_network(topology: Topology, traffic: Traffic) -> NetworkPlan:
+    """Time a network for its traffic, fix the format of its frames, and note what a user should know."""
+    if topology.settings.relay == "sum" and traffic.combine is None and not topology.single_hop:
         raise InputError('network.relay = "sum" needs an encoder whose messages can be added up.')
-    plan = plan.carrying(traffic)
-    plan.notes = notes_on(plan)
-    return plan
+    plan = plan_frames(topology, traffic)
+    shortfall = plan.shortfall(plan.load_on(topology.routes, typical=True))
+    notes = [shortfall, *notes_on(topology), *plan.power.notes]
+    return replace(plan, notes=[note for note in notes if note])
+
+
+def plan_frames(topology: Topology, traffic: Traffic) -> NetworkPlan:
+    """The plan without its notes.
+
+    The header must name the oldest frame, and a longer header makes frames slower and so older. It
+    therefore grows until it is long enough for the frames that it heads.
+    """
+    settings = topology.settings
+    frame_format = _frame_format(topology, traffic)
+    while True:
+        radio = topology.new_radio()
+        radio.check_messages(traffic, frame_format.header.size_bytes)
+        load = Load(frame_format, traffic, topology.routes, topology.turns, radio.limit_bytes)
+        jitter_ticks = radio.default_jitter_ticks(load) if settings.jitter is None else ticks(settings.jitter)
+        radio.arrange(load, jitter_ticks, 0)
+        oldest = oldest_epochs(topology, radio, load, jitter_ticks)
+        header_bytes = frame_format.header.size_bytes
+        frame_format = replace(frame_format, oldest_epochs=max(oldest, frame_format.oldest_epochs))
+        if frame_format.header.size_bytes == header_bytes:
+            return NetworkPlan(topology, traffic, frame_format, load, jitter_ticks)
+
+
+def _frame_format(topology: Topology, traffic: Traffic) -> FrameFormat:
+    """The format for frames that arrive at once."""
+    settings = topology.settings
+    sum_bits = None
+    if settings.relay == "sum" and traffic.sum_bits is not None:
+        counts = range(2, topology.deployment.sensors + 1)
+        sum_bits = np.array([0, 0, *map(traffic.sum_bits, counts)])
+    return FrameFormat(
+        records=traffic.record_format,
+        period_ticks=topology.timing.period_ticks,
+        parents=topology.parents,
+        batch=settings.batch,
+        relay=settings.relay,
+        relayed=not topology.single_hop,
+        header_bytes=settings.header_bytes,
+        sum_bits=sum_bits,
+    )

@@ -43,8 +43,12 @@ class NetworkSettings(Section):
     radio: Literal["ideal", "link", "ieee802154", "lora"] = _key(
         "ideal", "ideal is instant and lossless; link gives each node its own first-in, first-out link."
     )
-    header_bytes: int = _key(
-        1, "Bytes that a frame carries before its payload, beside the radio's own headers.", ge=0, le=100
+    header_bytes: int | None = _key(
+        None,
+        "Bytes that your own protocol puts before a frame's payload, beside the radio's headers. Default: as "
+        "few as name the frame's origin and epoch, which is 1 on most stars.",
+        ge=0,
+        le=100,
     )
     jitter: Seconds | None = _key(
         None,

@@ -1,78 +1,103 @@
 """The table of nodes and the totals of a finished run."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from wsn_sim.network.energy import RADIO_STATES, SECONDS_PER_DAY
-from wsn_sim.network.node import Node
-from wsn_sim.network.records import Totals
+from wsn_sim.network.meter import Usage
+from wsn_sim.network.plan import NetworkPlan
+from wsn_sim.network.station import Station
+from wsn_sim.network.timing import SECONDS_PER_DAY
+from wsn_sim.network.upkeep import Upkeep
 from wsn_sim.units import TICKS_PER_SECOND
 
-if TYPE_CHECKING:
-    from wsn_sim.network.network import Network
+
+@dataclass(frozen=True)
+class Totals:
+    """Traffic and energy of the epochs after the warm-up."""
+
+    nodes: dict[str, list[Any]]  # columns, with a row for each node
+    own_frames: int  # that sensors started for their own records: no retries and no relaying
+    air_bits: int
+    air_time_s: float
+    air_split: dict[str, int]  # sums to air_bits
+    energy_j: float  # of the nodes on batteries
+    energy_by_state_j: dict[str, float]  # sums to energy_j
+    lifetime_days: float | None
 
 
-def add_up(network: Network, ran_flat: set[int]) -> Totals:
-    roles = network.plan.deployment.roles
-    rows = [_row(network, node, roles[node.index], node.index in ran_flat) for node in network.nodes]
-    meters = [node.meter for node in network.nodes]
-    split = {
-        "payload": sum(meter.payload_bits for meter in meters),
-        "headers": sum(meter.air_bits - meter.payload_bits - meter.retry_bits for meter in meters),
-        "retries": sum(meter.retry_bits for meter in meters),
-        "acks": sum(meter.ack_bits for meter in meters),
+def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> Totals:
+    """The totals of stations whose meters have stopped."""
+    usages = [
+        station.meter.usage(plan.end_ticks).since(warmup)
+        for station, warmup in zip(stations, upkeep.warmup_usage, strict=True)
+    ]
+    roles = plan.topology.deployment.roles
+    rows = [
+        _place(plan, station, role, upkeep) | _costs(plan, station, usage, upkeep)
+        for station, role, usage in zip(stations, roles, usages, strict=True)
+    ]
+    air_split = {
+        "payload": sum(usage.payload_bits for usage in usages),
+        "headers": sum(usage.header_bits for usage in usages),
+        "retries": sum(usage.retry_bits for usage in usages),
+        "acks": sum(usage.ack_bits for usage in usages),
     }
     on_battery = [row for row in rows if row["power"] == "battery"]
-    by_state = {
-        use: float(sum(row[f"{use}_j"] for row in on_battery)) for use in network.joules(network.nodes[0])
-    }
+    uses = plan.power.joules(0, Usage())
+    by_use = {use: float(sum(row[f"{use}_j"] for row in on_battery)) for use in uses}
     return Totals(
         nodes={column: [row[column] for row in rows] for column in rows[0]},
-        air_bits=sum(split.values()),
-        air_time_s=sum(meter.air_ticks for meter in meters) / TICKS_PER_SECOND,
-        air_split=split,
-        energy_j=sum(by_state.values()),
-        energy_by_state_j=by_state,
-        lifetime_days=min((row["lifetime_days"] for row in rows if row["lifetime_days"]), default=None),
+        own_frames=sum(usage.own_frames for usage in usages),
+        air_bits=sum(air_split.values()),
+        air_time_s=sum(usage.transmit_ticks for usage in usages) / TICKS_PER_SECOND,
+        air_split=air_split,
+        energy_j=sum(by_use.values()),
+        energy_by_state_j=by_use,
+        lifetime_days=min((row["lifetime_days"] for row in on_battery), default=None),
     )
 
 
-def _row(network: Network, node: Node, role: str, ran_flat: bool) -> dict[str, Any]:
-    plan, meter, index = network.plan, node.meter, node.index
-    deployment, joules = plan.deployment, network.joules(node)
-    energy_j, alive_s = sum(joules.values()), meter.settled_until / TICKS_PER_SECOND
-    lifetime_days = None
-    if ran_flat:
-        lifetime_days = alive_s / SECONDS_PER_DAY
-    elif not deployment.mains[index]:
-        epochs = plan.epochs
-        if node.died_at is not None:
-            epochs = min(max(-(-node.died_at // plan.period_ticks), 1), epochs)
-        lifetime_days = plan.tariff.lifetime_days(
-            meter, energy_j, epochs * plan.period_ticks / TICKS_PER_SECOND
-        )
+def _place(plan: NetworkPlan, station: Station, role: str, upkeep: Upkeep) -> dict[str, Any]:
+    deployment = plan.topology.deployment
+    node = station.index
     # A dead node is drawn where the plan had it, and a live one on its last route.
-    routes = network.routes if node.died_at is None else plan.routes
-    parent = routes.parents[index]
+    routes = upkeep.routes if station.died_at is None else plan.topology.routes
+    parent = routes.parents[node]
+    x_m, y_m = deployment.positions[node].tolist()
     return {
-        "name": plan.names[index],
+        "name": plan.names[node],
         "role": role,
-        "power": "mains" if deployment.mains[index] else "battery",
-        "x_m": float(deployment.positions[index, 0]),
-        "y_m": float(deployment.positions[index, 1]),
-        "floor": int(deployment.floors[index]),
+        "power": "mains" if deployment.mains[node] else "battery",
+        "x_m": x_m,
+        "y_m": y_m,
+        "floor": int(deployment.floors[node]),
         "parent": plan.names[parent] if parent >= 0 else None,
-        "hops": routes.hops[index] if parent >= 0 or role == "sink" else None,
-        "frames_sent": meter.frames,
-        "air_bits": meter.air_bits + meter.ack_bits,
-        **{
-            f"{state}_s": spent / TICKS_PER_SECOND
-            for state, spent in zip(RADIO_STATES, meter.state_ticks, strict=True)
-        },
-        "off_s": (plan.end_ticks - meter.settled_until) / TICKS_PER_SECOND,
-        **{f"{use}_j": spent for use, spent in joules.items()},
-        "energy_j": energy_j,
-        "lifetime_days": lifetime_days,
-        "died_s": None if node.died_at is None else node.died_at / TICKS_PER_SECOND,
+        "hops": routes.hops[node] if parent >= 0 or role == "sink" else None,
     }
+
+
+def _costs(plan: NetworkPlan, station: Station, usage: Usage, upkeep: Upkeep) -> dict[str, Any]:
+    timing = plan.topology.timing
+    states = usage.state_ticks
+    joules = plan.power.joules(station.index, usage)
+    off_ticks = timing.epochs_end_ticks - timing.warmup_ticks - usage.billed_ticks
+    return {
+        "frames_sent": usage.frames,
+        "air_bits": usage.air_bits,
+        **{f"{state}_s": spent / TICKS_PER_SECOND for state, spent in states._asdict().items()},
+        "off_s": off_ticks / TICKS_PER_SECOND,
+        **{f"{use}_j": spent for use, spent in joules.items()},
+        "energy_j": sum(joules.values()),
+        "lifetime_days": _lifetime_days(plan, station, usage, station.index in upkeep.ran_flat),
+        "died_s": None if station.died_at is None else station.died_at / TICKS_PER_SECOND,
+    }
+
+
+def _lifetime_days(plan: NetworkPlan, station: Station, usage: Usage, ran_flat: bool) -> float | None:
+    if plan.topology.deployment.mains[station.index]:
+        return None
+    if ran_flat:
+        # From the very start, since a battery drains in the warm-up too.
+        return sum(station.meter.usage(plan.end_ticks).state_ticks) / TICKS_PER_SECOND / SECONDS_PER_DAY
+    return plan.power.lifetime_days(station.index, usage, station.meter.resting)

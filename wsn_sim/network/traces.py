@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class LinkTrace:
     """For each sender, when its bursts start and who heard each. A receiver absent from a burst is dead."""
 
     names: list[str]
@@ -46,9 +46,14 @@ class Trace:
         """The latest burst. The first also stands for the time before it."""
         return self.bursts[sender][max(bisect_right(self.burst_ticks[sender], tick) - 1, 0)]
 
-    def reordered(self, order: list[int]) -> "Trace":
+    @property
+    def change_ticks(self) -> set[int]:
+        """When some link changes, after the start of the run."""
+        return {tick for starts in self.burst_ticks for tick in starts[1:] if tick > 0}
+
+    def reordered(self, order: list[int]) -> "LinkTrace":
         place = {old: new for new, old in enumerate(order)}
-        return Trace(
+        return LinkTrace(
             [self.names[old] for old in order],
             [self.burst_ticks[old] for old in order],
             [[{place[r]: m for r, m in burst.items()} for burst in self.bursts[old]] for old in order],
@@ -60,7 +65,7 @@ def is_trace(path: Path) -> bool:
     return path.name.lower().endswith((".k7", ".k7.gz"))
 
 
-def read_trace(path: Path, channel: int | None, start_s: float) -> Trace:
+def read_trace(path: Path, channel: int | None, start_s: float) -> LinkTrace:
     rows = sorted(_rows(path), key=lambda row: row.time_s)
     if not rows:
         raise InputError(f"{path}: the trace has no rows.")
@@ -88,7 +93,7 @@ def read_trace(path: Path, channel: int | None, start_s: float) -> Trace:
                 bursts[sender].append({})
             bursts[sender][-1][receiver] = row.measurement
             last_row_s[sender] = row.time_s
-    return Trace(names, burst_ticks, [each or [{}] for each in bursts], ticks(rows[-1].time_s - origin_s))
+    return LinkTrace(names, burst_ticks, [each or [{}] for each in bursts], ticks(rows[-1].time_s - origin_s))
 
 
 def _rows(path: Path) -> list[_Row]:

@@ -1,96 +1,128 @@
-"""What happens to a network as it runs: nodes die, batteries run flat, and routes heal."""
+"""What happens to a network as it runs: the warm-up ends, nodes die, batteries run flat, and routes heal."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import simpy
 
-from wsn_sim.network.node import Alarm, Node
-from wsn_sim.network.routing import Router
+from wsn_sim.network.meter import Usage
+from wsn_sim.network.plan import NetworkPlan
+from wsn_sim.network.routing import Routes
+from wsn_sim.network.station import Alarm, Station
+from wsn_sim.network.timing import divide_up
 from wsn_sim.units import TICKS_PER_SECOND, ticks
-
-if TYPE_CHECKING:
-    from wsn_sim.network.network import Network
 
 _BEFORE_EVERY_NODE: Any = -(2**62)
 # A battery that is nearly flat is looked at this often in a period.
 _CHECKS_A_PERIOD = 8
+# The share of a battery that is only rounding error.
+_FLAT_SHARE = 1e-9
 
 
 class Upkeep:
-    def __init__(self, network: Network, rng: np.random.Generator) -> None:
-        self._network, self._plan = network, network.plan
-        plan, nodes = network.plan, network.nodes
-        self._delay_ticks = ticks(plan.faults.healing_delay)
-        self._healings: set[int] = set()
+    """`reroute(routes, now)` is called whenever the best routes change."""
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        plan: NetworkPlan,
+        stations: Sequence[Station],
+        reroute: Callable[[Routes, int], None],
+        rng: np.random.Generator,
+    ) -> None:
+        self._env = env
+        self._topology = topology = plan.topology
+        self._power = plan.power
+        self._stations = stations
+        self._reroute = reroute
+        self._delay_ticks = ticks(topology.spec.faults.healing_delay)
+        self._healing_ticks: set[int] = set()
+        self.routes = topology.routes
         self.ran_flat: set[int] = set()
-        spared = rng.permutation(len(nodes) - 1).tolist()
-        for death in plan.faults.deaths:
-            victims = [plan.deployment.index(name, "faults.deaths") for name in death.nodes]
-            # Each fraction takes nodes that no other fraction has taken.
-            count = round((death.fraction or 0) * (len(nodes) - 1))
-            victims, spared = victims + spared[:count], spared[count:]
-            for victim in victims:
-                self._at(ticks(death.at), partial(self._kill, nodes[victim]))
-        for node, start, end in plan.outages:
-            if node != plan.deployment.sink:
-                self._heal_after(start)
-                self._heal_after(end)
-        if trace := plan.deployment.trace:
-            for change in {tick for starts in trace.burst_ticks for tick in starts[1:] if tick > 0}:
-                self._heal_after(change)
-        for each, mains in zip(nodes, plan.deployment.mains, strict=True):
+        # What each node used in the warm-up.
+        self.warmup_usage = [Usage()] * len(stations)
+
+        if topology.timing.warmup_epochs:
+            self._at(topology.timing.warmup_ticks, self._end_warmup)
+        self._schedule_deaths(rng)
+        self._schedule_healings()
+        for station, mains in zip(stations, topology.deployment.mains, strict=True):
             if not mains:
-                self._check_battery(each, 0)
+                self._check_battery(station, 0)
 
     def _at(self, tick: int, action: Callable[[int], None]) -> None:
-        env = self._network.env
-        if tick <= self._plan.end_ticks:
-            env.schedule(Alarm(env, [lambda _: action(tick)]), _BEFORE_EVERY_NODE, tick - env.now)
+        if tick <= self._topology.timing.end_ticks:
+            alarm = Alarm(self._env, [lambda _: action(tick)])
+            self._env.schedule(alarm, _BEFORE_EVERY_NODE, tick - self._env.now)
 
-    def _kill(self, node: Node, now: int) -> None:
-        if node.died_at is None:
-            node.die(now)
+    def _end_warmup(self, now: int) -> None:
+        self.warmup_usage = [station.meter.usage(now) for station in self._stations]
+
+    def _schedule_deaths(self, rng: np.random.Generator) -> None:
+        deployment = self._topology.deployment
+        mortal = len(self._stations) - 1  # a fraction never takes the sink
+        spared = rng.permutation(mortal).tolist()
+        for death in self._topology.spec.faults.deaths:
+            victims = [deployment.index(name, "faults.deaths") for name in death.nodes]
+            # Each fraction takes nodes that no other fraction has taken.
+            count = round((death.fraction or 0) * mortal)
+            victims += spared[:count]
+            spared = spared[count:]
+            for victim in victims:
+                self._at(ticks(death.at), partial(self._kill, self._stations[victim]))
+
+    def _schedule_healings(self) -> None:
+        deployment = self._topology.deployment
+        for outage in self._topology.site.outages:
+            if outage.node != deployment.sink:
+                self._heal_after(outage.start)
+                self._heal_after(outage.end)
+        if deployment.trace:
+            for change in deployment.trace.change_ticks:
+                self._heal_after(change)
+
+    def _kill(self, station: Station, now: int) -> None:
+        if station.died_at is None:
+            station.die(now)
             self._heal_after(now)
 
     def _heal_after(self, change: int) -> None:
-        period = self._plan.period_ticks
-        tick = -(-(change + self._delay_ticks) // period) * period
-        if self._plan.faults.heal and not self._plan.single_hop and tick not in self._healings:
-            self._healings.add(tick)
+        """New routes apply from the first epoch that starts a healing delay after the change."""
+        topology = self._topology
+        period = topology.timing.period_ticks
+        tick = divide_up(change + self._delay_ticks, period) * period
+        if topology.spec.faults.heal and not topology.single_hop and tick not in self._healing_ticks:
+            self._healing_ticks.add(tick)
             self._at(tick, self._heal)
 
     def _heal(self, now: int) -> None:
         """Route by what was true one healing delay ago."""
-        self._healings.discard(now)
-        plan, network, known = self._plan, self._network, now - self._delay_ticks
-        dead = {node.index for node in network.nodes if node.died_at is not None and node.died_at <= known}
-        down = {node for node, start, end in plan.outages if start <= known < end}
-        router = Router(plan.links, len(plan.names), known) if plan.deployment.trace else plan.router
-        assert router is not None
-        if (routes := router.routes(dead, down)) != network.routes:
-            network.follow(routes, now)
+        self._healing_ticks.discard(now)
+        known = now - self._delay_ticks
+        dead = {each.index for each in self._stations if each.died_at is not None and each.died_at <= known}
+        down = {outage.node for outage in self._topology.site.outages if outage.start <= known < outage.end}
+        routes = self._topology.router_at(known).routes(dead, down)
+        if routes != self.routes:
+            self.routes = routes
+            self._reroute(routes, now)
 
-    def _check_battery(self, node: Node, now: int) -> None:
+    def _check_battery(self, station: Station, now: int) -> None:
         """Look again at the earliest time that the battery could be flat, so a large one costs no events."""
-        if node.died_at is not None:
+        if station.died_at is not None:
             return
-        plan, tariff = self._plan, self._plan.tariff
-        node.meter.settle(now)
-        left_j = tariff.battery_j - sum(self._network.joules(node).values())
-        if left_j <= 1e-9 * tariff.battery_j:
-            self.ran_flat.add(node.index)
-            self._kill(node, now)
+        power = self._power
+        node = station.index
+        left_j = power.battery_j - sum(power.joules(node, station.meter.usage(now)).values())
+        if left_j <= _FLAT_SHARE * power.battery_j:
+            self.ran_flat.add(node)
+            self._kill(station, now)
             return
-        other_w = tariff.board_w + tariff.self_discharge_w
-        most_w = max(tariff.state_w) + other_w + tariff.epoch_sensing_j * TICKS_PER_SECOND / plan.period_ticks
-        resting_w = other_w + sum(
-            w * share for w, share in zip(tariff.state_w, node.meter.resting, strict=True)
-        )
-        soonest = (left_j - tariff.epoch_sensing_j) / most_w * TICKS_PER_SECOND
-        at_rest = left_j / resting_w * TICKS_PER_SECOND
-        wait = max(soonest, min(at_rest, plan.period_ticks / _CHECKS_A_PERIOD))
-        self._at(now + int(wait) + 1, partial(self._check_battery, node))
+        soonest = (left_j - power.sensing_j[node]) / power.most_w(node) * TICKS_PER_SECOND
+        at_rest = left_j / power.resting_w(station.meter.resting) * TICKS_PER_SECOND
+        timing = self._topology.timing
+        shortest_wait = timing.period_ticks / _CHECKS_A_PERIOD
+        if now < timing.epochs_end_ticks:  # after which resting is free
+            shortest_wait = min(shortest_wait, at_rest)
+        self._at(now + int(max(soonest, shortest_wait)) + 1, partial(self._check_battery, station))

@@ -1,4 +1,4 @@
-"""Constants of IEEE 802.15.4 at 2.4 GHz, and its bit error rate."""
+"""The times and sizes of IEEE 802.15.4 at 2.4 GHz, and the bit error rate of its O-QPSK."""
 
 import math
 
@@ -7,7 +7,8 @@ BACKOFF_TICKS = 320_000
 ASSESSMENT_TICKS = 128_000
 TURNAROUND_TICKS = 192_000
 ACK_WAIT_TICKS = 864_000
-SHORT_PAUSE_TICKS, LONG_PAUSE_TICKS = 192_000, 640_000
+SHORT_PAUSE_TICKS = 192_000
+LONG_PAUSE_TICKS = 640_000
 
 PHY_BYTES = 6
 MAC_BYTES = 11
@@ -17,6 +18,7 @@ SHORT_PAYLOAD_BYTES = 18 - MAC_BYTES
 ACK_BYTES = 11
 ACK_TICKS = ACK_BYTES * BYTE_TICKS
 
+# A free receiver locks on to a frame whose first bit is this far above the noise and interference.
 LOCK_SINR = 10 ** (-5 / 10)
 # From here up the bit error rate is below 1e-40.
 CLEAN_SINR = 10.0
@@ -30,6 +32,9 @@ def air_ticks(payload_bytes: int) -> int:
 
 def bit_error_rate(sinr: float) -> float:
     """O-QPSK with 16-ary spreading, at a linear ratio of signal to noise and interference.
+
+    BER = 1/30 * sum over k = 2..16 of (-1)^k * C(16, k) * exp(20 * SINR * (1/k - 1)), as in ns-3's
+    LrWpanErrorModel, which follows annex E of IEEE 802.15.4-2006.
 
     >>> round(bit_error_rate(10 ** (-1 / 10)), 5)
     0.00115

@@ -24,7 +24,7 @@ class Pcap:
         if nodes > _MOST_NODES:
             raise InputError(f"A pcap file has addresses for {_MOST_NODES:,} nodes, not {nodes:,}.")
         self._control = _DATA_CONTROL | network.ack * _ACK_REQUEST
-        self._marked = network.header_bytes > 0
+        self._marked = network.header_bytes != 0
         self._sequence = [255] * nodes
         self._file = path.open("wb")
         self._file.write(

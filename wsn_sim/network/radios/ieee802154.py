@@ -1,0 +1,74 @@
+"""What 802.15.4's two ways of sharing a channel have in common: path loss, noise and captures."""
+
+from pathlib import Path
+
+from wsn_sim.network.fates import DELIVERED, OUT_OF_RANGE
+from wsn_sim.network.hazards import has_hazards
+from wsn_sim.network.links import milliwatts
+from wsn_sim.network.radios import oqpsk
+from wsn_sim.network.radios.base import LOSS_KEYS, PATH_LOSS_KEYS, Radio, network_keys
+from wsn_sim.network.radios.pcap import Pcap
+from wsn_sim.network.site import Site
+from wsn_sim.network.spec import NetworkSpec
+from wsn_sim.network.station import Station
+from wsn_sim.wire import Frame
+
+# Routes are chosen for a frame of this length, so that they do not change with the encoder.
+_ROUTING_FRAME_TICKS = 64 * oqpsk.BYTE_TICKS
+_REFERENCE_LOSS_DB = 46.68
+
+
+class Ieee802154Radio(Radio):
+    keys = LOSS_KEYS | PATH_LOSS_KEYS | network_keys("mac ack retries noise")
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.limit_bytes = [oqpsk.MAX_PAYLOAD_BYTES] * len(self.names)
+        self.billed_power_dbm = self.settings.tx_power or 0.0
+        self.weakest_mw = self._noise_mw = milliwatts(self.settings.noise)
+        self._retries = self.settings.retries if self.settings.ack else 0
+        self._links = site.links
+        # A trace's delivery ratios have the noise in them already.
+        self._measured = site.deployment.trace is not None
+        self._pcap: Pcap | None = None
+
+    @classmethod
+    def received_at_1_m_dbm(cls, spec: NetworkSpec) -> float:
+        loss_db = spec.network.reference_loss
+        return (spec.network.tx_power or 0.0) - (_REFERENCE_LOSS_DB if loss_db is None else loss_db)
+
+    def success(self, sender: int, receiver: int, tick: int) -> float:
+        chance = self._one_way(sender, receiver, tick)
+        return chance * self._one_way(receiver, sender, tick) if chance and self.settings.ack else chance
+
+    def _one_way(self, sender: int, receiver: int, tick: int) -> float:
+        chance = self._links.delivery(sender, receiver, tick)
+        if chance and not self._measured:
+            return self._noise_survival(sender, receiver, tick, tick + _ROUTING_FRAME_TICKS)
+        return chance
+
+    def _noise_survival(self, sender: int, receiver: int, start: int, end: int) -> float:
+        snr = self._links.power_mw(sender, receiver, start) / self._noise_mw
+        return oqpsk.survival(snr, end - start) if snr > oqpsk.LOCK_SINR else 0.0
+
+    def _is_sure(self, sender: int, receiver: int) -> bool:
+        """Whether a link between live nodes never loses a frame that has the air to itself."""
+        if has_hazards(self.site):
+            return False
+        return self._links.power_mw(sender, receiver, 0) >= oqpsk.CLEAN_SINR * self._noise_mw
+
+    def _fate_alone(self, sender: Station, receiver: Station, start: int, end: int) -> int:
+        """The fate of a transmission on an otherwise quiet channel."""
+        fate = self._hazards.fate(sender, receiver, start, end)
+        if fate != DELIVERED or self._measured:
+            return fate
+        chance = self._noise_survival(sender.index, receiver.index, start, end)
+        return DELIVERED if chance == 1 or sender.rng.random() < chance else OUT_OF_RANGE
+
+    def capture_to(self, path: Path) -> None:
+        self._pcap = Pcap(path, len(self.names), self.settings)
+
+    def close(self) -> list[Frame]:
+        if self._pcap:
+            self._pcap.close()
+        return []

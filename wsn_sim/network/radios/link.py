@@ -1,0 +1,131 @@
+"""The link radio: each node has a first-in, first-out link of its own, and disturbs no other."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from wsn_sim.network.fates import DELIVERED
+from wsn_sim.network.hazards import Hazards
+from wsn_sim.network.load import Load
+from wsn_sim.network.radios.base import LOSS_KEYS, Radio, Sending, network_keys
+from wsn_sim.network.radios.delay_line import DelayLine
+from wsn_sim.network.site import Site
+from wsn_sim.network.station import Station
+from wsn_sim.network.timing import time_text
+from wsn_sim.units import TICKS_PER_SECOND, ticks
+from wsn_sim.wire import Frame
+
+_MOST_REHEARSED_BATCHES = 8
+
+
+class _RehearsedFrame(NamedTuple):
+    ready: int
+    epoch_start: int
+    duration: int
+
+
+class _Rehearsal(NamedTuple):
+    latest_ticks: int  # from the start of a frame's epoch to its arrival
+    most_waiting: int  # frames at one node
+
+
+class LinkRadio(Radio):
+    title = "link radio"
+    keys = LOSS_KEYS | network_keys("bandwidth delay")
+    waits_first = False
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        byte_ticks = 8 * TICKS_PER_SECOND / Fraction(repr(float(self.settings.bandwidth)))
+        self._numerator, self._denominator = byte_ticks.as_integer_ratio()
+        self.delay_ticks = ticks(self.settings.delay)
+
+    def _duration(self, size: int) -> int:
+        # Rounded down, so that a frame that exactly fills the time to its deadline is on time.
+        return size * self._numerator // self._denominator
+
+    def arrange(self, load: Load, jitter_ticks: int, now: int) -> None:
+        """A relay waits until its children's longest frames can have come."""
+        super().arrange(load, jitter_ticks, now)
+        busy = load.busiest(lambda node, size: self._duration(size)).tolist()
+        hold = self._hold_ticks
+        for node in load.routes.order:
+            if load.frames[node]:
+                parent = load.routes.parents[node]
+                hold[parent] = max(hold[parent], hold[node] + int(busy[node]) + self.delay_ticks)
+
+    def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
+        return sum(map(self._duration, sizes))
+
+    def shortfall(self, load: Load) -> str | None:
+        rate = self.settings.bandwidth
+        busy = load.mean(lambda node, size: self._duration(size))
+        if busy.max() > self.timing.period_ticks:
+            return (
+                f"At {rate}, {self.names[busy.argmax()]} needs {time_text(busy.max())} to send an epoch's "
+                f"frames, which is longer than the period, so its queue will grow."
+            )
+        latest, waiting = self._rehearse(load)
+        if self.timing.misses_deadline(latest):
+            delay = time_text(latest)
+            return f"At {rate}, a frame may arrive {delay} after its epoch starts, past the deadline."
+        if waiting > self.queue_frames:
+            return f"{waiting} frames may wait at a node, and network.queue has room for {self.queue_frames}."
+        return None
+
+    def _rehearse(self, load: Load) -> _Rehearsal:
+        """Queue a few batches of the load at each node in turn, by Lindley's recursion."""
+        timing = self.timing
+        forwards = self.settings.relay == "forward"
+        batches = 1
+        if max(load.routes.hops) > 1:
+            batches = min(timing.deadline_ticks // timing.batch_ticks + 1, _MOST_REHEARSED_BATCHES)
+        forwarded: list[list[_RehearsedFrame]] = [[] for _ in self.names]
+        latest = most_waiting = 0
+        for node in load.routes.order:
+            wait = self._jitter_ticks if forwards else self._hold_ticks[node]
+            frames = forwarded[node]
+            for planned in load.frames[node]:
+                duration = self.longest_send_ticks(node, planned.sizes)
+                for batch in range(batches):
+                    epoch_start = batch * timing.batch_ticks + planned.turn * timing.period_ticks
+                    frames.append(_RehearsedFrame(epoch_start + wait, epoch_start, duration))
+            ends = [0]
+            for frame in sorted(frames):
+                most_waiting = max(most_waiting, len(ends) - bisect_right(ends, frame.ready))
+                ends.append(max(ends[-1], frame.ready) + frame.duration)
+                arrival = ends[-1] + self.delay_ticks
+                latest = max(latest, arrival - frame.epoch_start)
+                if forwards:
+                    forwarded[load.routes.parents[node]].append(frame._replace(ready=arrival))
+            frames.clear()
+        return _Rehearsal(latest, most_waiting)
+
+    def start(self, stations: Sequence[Station], hazards: Hazards, wake_ticks: int) -> None:
+        super().start(stations, hazards, wake_ticks)
+        self._lines = [DelayLine(node, self.delay_ticks) for node in stations] if self.delay_ticks else []
+
+    def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
+        size = len(piece.data)
+        duration = self._duration(size)
+        end = now + duration
+        node.meter.count_frame(end, duration, 8 * size, piece.payload_bits)
+        if now > node.free_at or now == 0:
+            node.meter.idle_ticks += self._wake_ticks
+        node.free_at = end
+        yield node.sleep_until(end)
+        parent.meter.receive_ticks += duration
+        fate = self._hazards.fate(node, parent, now, end)
+        if fate != DELIVERED:
+            return fate
+        if self._lines:
+            line = self._lines[node.index]
+            line.receiver = parent
+            node.hand_over(line, piece, whole, end)
+        else:
+            node.hand_over(parent, piece, whole, end)
+        return DELIVERED
+
+    def close(self) -> list[Frame]:
+        return [frame for line in self._lines for frame in line.frames()]

@@ -1,0 +1,59 @@
+"""The node at which records are delivered, and which keeps every frame for the server."""
+
+from random import Random
+from struct import Struct
+
+import numpy as np
+import simpy
+
+from wsn_sim.network.fates import DELIVERED, NODE_DEAD, TOO_OLD, Ledger
+from wsn_sim.network.meter import Meter
+from wsn_sim.network.plan import NetworkPlan
+from wsn_sim.network.station import Station
+from wsn_sim.network.timing import LONGEST_RUN_TICKS
+from wsn_sim.wire import Frame, Frames
+
+_COLUMNS = 4
+_pack_row = Struct(f"{_COLUMNS}q").pack
+
+
+class Sink(Station):
+    def __init__(self, env: simpy.Environment, rng: Random, plan: NetworkPlan, ledger: Ledger) -> None:
+        timing = plan.topology.timing
+        super().__init__(env, plan.topology.deployment.sink, rng, Meter(timing.epochs_end_ticks))
+        self._settle = ledger.settle
+        self._period_ticks = timing.period_ticks
+        self._header_is_stated = plan.frame_format.header_bytes is not None
+        # A header holds the low bits of an epoch, so it cannot name one that began this long ago.
+        self._too_old_ticks = 2**plan.frame_format.header.epoch_bits * timing.period_ticks
+        if self._header_is_stated:
+            self._too_old_ticks = LONGEST_RUN_TICKS
+        # What has arrived since `collect`: the bytes end to end, and a packed row for each piece.
+        self._data = bytearray()
+        self._rows = bytearray()
+
+    def receive(self, sender: int, piece: Frame, whole: Frame | None, now: int) -> None:
+        if self.died_at is not None:
+            if whole is not None:
+                self._settle(whole.records, now, NODE_DEAD)
+            return
+        if whole is not None:
+            newest = whole.records[0]
+            # The header is sized for the planned routes at their worst. Should detours take longer still,
+            # the last hop gives the frame up, so that it is never taken for one of a later epoch.
+            if now - newest.epoch * self._period_ticks >= self._too_old_ticks:
+                self._settle(whole.records, now, TOO_OLD)
+                return
+            self._settle(whole.records, now, DELIVERED)
+        self._data += piece.data
+        self._rows += _pack_row(now, sender, len(piece.data), piece.stated)
+
+    def collect(self) -> Frames:
+        """The frames and fragments received since the last call, in order."""
+        arrived_ticks, senders, sizes, stated = (
+            np.frombuffer(self._rows, np.int64).reshape(-1, _COLUMNS).T.copy()
+        )
+        data = np.frombuffer(self._data, np.uint8)
+        self._data = bytearray()
+        self._rows = bytearray()
+        return Frames(arrived_ticks, senders, sizes, data, stated if self._header_is_stated else None)
