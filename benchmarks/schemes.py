@@ -55,7 +55,7 @@ def measured(base: wsn_sim.Scenario, values: dict) -> dict:
     started = time.process_time()
     setup = set_up(base.with_values(values))
     design_s = time.process_time() - started
-    chosen = {encoder.name for encoder in setup.design.encoders}
+    chosen = {scheme.name for scheme in setup.design.schemes}
     return simulate(setup).figures | {"design_s": design_s, "chosen": chosen}
 
 

@@ -16,13 +16,12 @@ from wsn_sim.network import (
     NetworkPlan,
     NetworkSettings,
     NetworkSpec,
-    Payload,
     Totals,
     Traffic,
     place_network,
     plan_network,
 )
-from wsn_sim.wire import Frames, MessageEnds, RecordFormat
+from wsn_sim.wire import Frames, MessageEnds, RecordFormat, Summand
 
 COLUMNS = [field.name for field in fields(Fates)]
 SUM_BITS = 24
@@ -30,7 +29,7 @@ SILENT, HEARTBEAT = -1, -2  # in place of a message's length
 
 
 def add(payloads):
-    return Payload(sum(p.value for p in payloads), SUM_BITS, sum(p.count for p in payloads))
+    return Summand(sum(p.value for p in payloads), SUM_BITS, sum(p.contributors for p in payloads))
 
 
 @dataclass

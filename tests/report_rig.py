@@ -40,7 +40,7 @@ def results(kind: str) -> Path:
             vary = {"encoder.bits": [3, 1, 0], "network.loss": [0.0, 0.3]}
             wsn_sim.compare(small | {"replications": 2, "network": _LINK}, vary, out, jobs=1)
         case "plan":
-            wsn_sim.plan(small, out, max_lost=0.3, minimize="bits", jobs=1)
+            wsn_sim.plan(small | {"epochs": 400}, out, max_lost=0.3, minimize="bits", jobs=1)
         case "failed plan":
             wsn_sim.plan(small | {"network": _LINK | {"loss": 0.8}}, out, max_lost=0.001, jobs=1)
     return out

@@ -235,8 +235,8 @@ def test_an_interrupted_run_leaves_earlier_results_whole(folder, stop):
 
 
 def test_a_python_file_is_announced_when_it_is_run(folder, capsys):
-    (folder / "mine.py").write_text("from wsn_sim.encoders.raw import Raw\n")
-    assert main(["run", "good.toml", "--set", "encoder.scheme=mine.py:Raw"]) == 0
+    (folder / "mine.py").write_bytes((ROOT / "scenarios/delta_encoder.py").read_bytes())
+    assert main(["run", "good.toml", "--set", "encoder.scheme=mine.py:Delta"]) == 0
     assert capsys.readouterr().err.count("Running the Python file") == 1
 
 

@@ -10,8 +10,7 @@ from wsn_sim import InputError, Messages
 from wsn_sim.encoders import budget, trellis, trellis_words
 from wsn_sim.encoders.budget import budget_code
 from wsn_sim.encoders.huffman import huffman
-from wsn_sim.encoders.messages import split_tags, with_tags
-from wsn_sim.encoders.values import ValueCode
+from wsn_sim.encoders.values import Summand, ValueCode
 from wsn_sim.wire import FrameFormat, FrameReader, Frames, RecordFormat
 
 fields = st.integers(0, 63).flatmap(lambda width: st.tuples(st.integers(0, 2**width - 1), st.just(width)))
@@ -42,15 +41,6 @@ def test_a_decoder_cannot_learn_a_length_from_the_padding():
     received = Messages.from_strings(["1"] * 50).received(np.arange(50)).strings()
     assert {text[0] for text in received} == {"1"}
     assert len(set(received)) > 40
-
-
-def test_a_tag_goes_in_front_and_comes_off_again():
-    messages = Messages.from_strings(["101100111", "0"])
-    tagged = with_tags(messages.data, np.array([5, 2]), 3)
-    assert Messages(messages.bits + 3, tagged).strings() == ["101101100111", "0100"]
-    tags, data = split_tags(tagged, 3)
-    assert list(tags) == [5, 2]
-    np.testing.assert_array_equal(data, messages.data)
 
 
 @given(st.lists(st.floats(1e-4, 1), min_size=2, max_size=40))
@@ -155,8 +145,9 @@ def test_a_relay_s_sum_decodes_to_the_sum_of_its_parts(width):
     values = np.random.default_rng(width).standard_normal((7, 3))
     code = ValueCode.fitted(values, width)
     messages = code.pack(values)
-    parts = [(int(text, 2), len(text), 1) for text in messages.strings()]
+    parts = [Summand(int(text, 2), len(text), 1) for text in messages.strings()]
     total = code.add([code.add(parts[:4]), *parts[4:]])
-    assert total[0].bit_length() <= total[1] == code.sum_bits(7) <= 3 * (width + 3)
+    assert total.value.bit_length() <= total.bits == code.sum_bits(7) <= 3 * (width + 3)
     expected = code.unpack(messages.received(np.arange(7))).sum(axis=0)
-    np.testing.assert_allclose(code.sum_values(total), expected, atol=1e-6)
+    on_air = Messages.from_strings([f"{total.value:0{total.bits}b}"]).received(np.arange(1))
+    np.testing.assert_allclose(code.unpack(on_air, 7)[0], expected, atol=1e-6)

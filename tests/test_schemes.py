@@ -7,15 +7,18 @@ from hypothesis import strategies as st
 
 import wsn_sim
 from tests.rig import dotted, figures, lost, prepared, random_model
-from wsn_sim import Encoder, InputError, Messages, Readings
+from wsn_sim import Encoder, InputError, Messages
 from wsn_sim.encoders import store
-from wsn_sim.encoders.design import Designer
+from wsn_sim.encoders.discrete import design_discrete
+from wsn_sim.encoders.request import Request
+from wsn_sim.encoders.scheme import Place
 
 SMALL = {"model": random_model(), "epochs": 300}
 FEATURES = {
     "model": {"generator": "features", "states": 24, "symbols": 32, "sensors": 3, "window": 16},
     "epochs": 1500,
 }
+LINE = dotted(network__layout="grid", network__range="20 m", model=random_model(sensors=16))
 SCHEMES = {
     "raw": {},
     "full": {},
@@ -78,10 +81,10 @@ def test_a_sensor_that_says_nothing_is_no_trouble(scheme):
 
 def test_a_codebook_s_evidence_is_the_chance_of_its_cell():
     setup = prepared(SMALL, encoder__scheme="codebook", encoder__bits=2)
-    encoder, emission = setup.design.encoders[0], SMALL["model"]["emission"][0]
+    scheme, emission = setup.design.schemes[0], SMALL["model"]["emission"][0]
     windows = np.array(list(itertools.product(range(6), repeat=2)))
-    readings = Readings(encoder.sensor, np.arange(36), windows)
-    cells, evidence = np.array(encoder.encode(readings).strings()), encoder.delivered(readings)
+    cells = np.array(scheme.encode(np.arange(36), windows).strings())
+    evidence = scheme.delivered(Place(0, 1), np.arange(36), windows)
     assert len(set(cells)) == 4
     for cell, heard in zip(cells, np.exp(evidence), strict=True):
         chance = emission[:, windows[cells == cell]].prod(axis=2).sum(axis=1)
@@ -106,9 +109,9 @@ def test_auto_is_as_good_as_each_scheme_and_better_with_more_bits(target):
 def test_a_design_depends_on_its_own_seed_and_not_on_the_run_s():
     def sent(**values):
         setup = prepared(FEATURES, encoder__bits=12, **values)
-        encoder = Designer(setup.world.model, "predict", 1500).design(setup.encoder).encoders[0]
+        scheme = design_discrete(Request(setup.world.model, "predict", 1500, setup.encoder)).schemes[0]
         symbols = np.random.default_rng(0).integers(32, size=(50, 16))
-        return encoder.fresh().encode(Readings(encoder.sensor, np.arange(50), symbols)).strings()
+        return scheme.node_end(Place(0, 1)).encode(np.arange(50), symbols).strings()
 
     assert sent(seed=1) == sent(seed=2) != sent(encoder__seed=1)
 
@@ -139,7 +142,7 @@ def test_max_bits_is_a_hard_cap():
         ({"encoder__scheme": "full", "encoder__bits": 4}, "over the cap"),
         ({"encoder__scheme": "thesis", "encoder__rank": 9}, "only 5 states"),
         ({"encoder__rank": 2, "encoder__bits": 9}, "rank or bits"),
-        ({"encoder__scheme": "codebook", "network__relay": "sum"}, "share one H"),
+        ({"encoder__scheme": "codebook", "network__relay": "sum", **LINE}, "share one H"),
         ({"encoder__scheme": "thesis", "encoder__projection": [[1, 2]]}, r"shape \(1, 2\)"),
     ],
 )
@@ -149,7 +152,7 @@ def test_impossible_requests_are_refused(values, complaint):
 
 
 def test_any_h_with_the_designed_row_space_gives_the_designed_result():
-    h = prepared(SMALL, encoder__scheme="thesis").design.link.basis(0)[:, :2].T
+    h = prepared(SMALL, encoder__scheme="thesis").design.schemes[0].projector.matrices.forth[0, :2]
     own = lost(SMALL, encoder__scheme="thesis", encoder__projection=np.array([[2, 1], [0, -3]]) @ h)
     assert own == pytest.approx(lost(SMALL, encoder__scheme="thesis", encoder__rank=2), rel=1e-5)
     assert own != pytest.approx(
@@ -180,7 +183,7 @@ class Telepath(Encoder):
 
 def test_a_user_s_class_runs_and_its_real_bits_are_counted():
     result = wsn_sim.run(SMALL, set={"encoder.scheme": Unary})
-    symbols = next(prepared(SMALL).world.truth(0, 0)).symbols
+    symbols = next(prepared(SMALL).world.truth(0, 0)).readings
     assert result["kl_mean"] < 1e-12
     assert result["payload_bits"] == pytest.approx((symbols + 1).sum(axis=2).mean())
 

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import wsn_sim
-from tests.rig import dotted, figures, lost, prepared, random_model
-from wsn_sim.simulation.silence import Listener, heartbeat_due
+from tests.rig import figures, lost, prepared, random_model
+from wsn_sim.server.delivery import Turns
+from wsn_sim.server.listening import Arrivals
+from wsn_sim.server.liveness import Tracker
+from wsn_sim.simulation.engine import simulate
 
 TRACKING = {
     "model": {"generator": "tracking", "side": 7, "sensors": 16, "window": 4},
@@ -13,6 +18,21 @@ TRACKING = {
 }
 
 
+def heartbeat_turns(epochs, sensors):
+    return np.arange(epochs)[:, None] % 64 == np.arange(sensors) * (64 // sensors)
+
+
+def silence_ratios(silent_chances, arrives, tags):
+    """For each epoch of a star, p(its silences | state 1) over p(its silences | state 0)."""
+    epochs, sensors = arrives.shape
+    when, who = np.nonzero(arrives)
+    turns = Turns(np.full(sensors, 64), np.arange(sensors) * (64 // sensors))
+    tracker = Tracker(silent_chances, turns, np.array([sensors] * sensors + [-1]), 4)
+    arrivals = Arrivals(when, when, who, tags[when, who], *[None] * 4)
+    chances = tracker.follow(0, np.full(epochs, 2**62), arrivals).weighings.chances
+    return chances[:, 1] / chances[:, 0]
+
+
 def test_the_chance_of_silence_is_what_the_sensors_really_do():
     scenario = {"model": random_model(sensors=1), "encoder": {"send_fraction": 0.4}, "epochs": 30_000}
     result = wsn_sim.run(scenario, set={"target": "filter"})
@@ -20,7 +40,7 @@ def test_the_chance_of_silence_is_what_the_sensors_really_do():
     states = result.epochs["true_state"].to_numpy()
     measured = np.bincount(states, silent) / np.bincount(states)
     np.testing.assert_allclose(
-        prepared(scenario, target="filter").design.silent_chances[0], measured, atol=0.03
+        prepared(scenario, target="filter").design.schemes[0].gate.silent_chance, measured, atol=0.03
     )
 
 
@@ -30,9 +50,12 @@ def test_the_share_that_sends_stays_under_the_cap(epochs):
     assert 0.05 < min(shares) <= max(shares) <= 0.25
 
 
-def test_a_sensor_with_two_readings_can_still_send_any_share():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sensor_with_two_readings_can_still_send_any_share(seed):
+    # Its two readings are equally surprising, so the share comes from breaking ties alone.
     model = {"transition": [[0.9, 0.1], [0.1, 0.9]], "emission": [[0.9, 0.1], [0.1, 0.9]]}
-    assert 0.15 < figures({"model": model, "epochs": 5000}, encoder__send_fraction=0.2)["send_share"] <= 0.2
+    share = figures({"model": model, "epochs": 5000, "seed": seed}, encoder__send_fraction=0.2)["send_share"]
+    assert 0.15 < share <= 0.2
 
 
 def test_a_recording_livelier_than_its_model_stays_under_the_cap(tmp_path):
@@ -45,17 +68,19 @@ def test_a_recording_livelier_than_its_model_stays_under_the_cap(tmp_path):
 
 
 def test_reading_silence_beats_ignoring_it():
-    # Sums carry no tags, so that server hears the same messages and learns nothing from silence.
-    sharp = dotted(encoder__bits=None, encoder__scheme="weighted")
-    scenario = wsn_sim.Scenario(**TRACKING).with_values(sharp)
-    assert lost(scenario) < 0.7 * lost(scenario, network__relay="sum")
+    setup = prepared(TRACKING)
+    deaf_to_silence = tuple(replace(scheme, heartbeat_epochs=0) for scheme in setup.design.schemes)
+    ignoring = replace(
+        setup, agreed=replace(setup.agreed, design=replace(setup.design, schemes=deaf_to_silence))
+    )
+    assert lost(TRACKING) < 0.7 * simulate(ignoring).figures["information_lost"]
 
 
 def test_tags_and_heartbeats_are_paid_for_on_the_air():
     result = wsn_sim.run(TRACKING, set={"network.header_bytes": 0})
     spoke = np.zeros((1500, 16), bool)
     spoke[result.messages["epoch"], [int(name[1:]) for name in result.messages["sensor"]]] = True
-    heartbeats = heartbeat_due(np.arange(1500)[:, None], np.arange(16), 16) & ~spoke
+    heartbeats = heartbeat_turns(1500, 16) & ~spoke
     assert result["air_bits"] == 8 * (spoke.sum() + heartbeats.sum())
     assert result["payload_bits"] == pytest.approx(4 * spoke.mean())
 
@@ -84,25 +109,19 @@ def test_the_server_is_no_worse_than_deaf_during_an_outage_and_recovers():
     assert after["kl"].sum() / after["kl_prior"].sum() < 2 * lost(TRACKING)
 
 
-def test_the_listener_learns_the_loss_rate_from_sequence_numbers_alone():
-    rng, epochs, sensors = np.random.default_rng(0), 3000, 8
-    sends = (rng.random((epochs, sensors)) < 0.5) | heartbeat_due(
-        np.arange(epochs)[:, None], np.arange(sensors), sensors
-    )
+@pytest.mark.parametrize("seed", range(4))
+def test_the_server_learns_the_loss_rate_from_sequence_numbers_alone(seed):
+    rng, epochs, sensors = np.random.default_rng(seed), 6000, 8
+    sends = (rng.random((epochs, sensors)) < 0.5) | heartbeat_turns(epochs, sensors)
     tags = (np.cumsum(sends, axis=0) - 1) % 7 + 1
-    when, who = np.nonzero(sends & (rng.random(sends.shape) > 0.3))
     silent = np.ones((sensors, 2))
     silent[0, 1] = 1e-6
-    listener = Listener(silent, np.array([sensors] * sensors + [-1]), 4, None)
-    changes = listener.hear(epochs, when, when, who, tags[when, who])
-    ratios = np.exp(changes.rows[1000:, 0, 1] - changes.rows[1000:, 0, 0])
+    ratios = silence_ratios(silent, sends & (rng.random(sends.shape) > 0.3), tags)[1000:]
     assert np.median(ratios[ratios < 0.99]) == pytest.approx(0.3, abs=0.04)
 
 
 def test_heartbeats_alone_teach_the_server_that_silence_is_real():
-    when, who = np.nonzero(heartbeat_due(np.arange(1000)[:, None], np.arange(4), 4))
-    listener = Listener(np.tile([1, 1e-6], (4, 1)), np.array([4, 4, 4, 4, -1]), 4, None)
-    rows = listener.hear(1000, when, when, who, np.zeros_like(when)).rows[:, 0]
-    assert rows[1, 1] - rows[1, 0] > -2
+    ratios = silence_ratios(np.tile([1, 1e-6], (4, 1)), heartbeat_turns(1000, 4), np.zeros((1000, 4), int))
+    assert np.log(ratios[1]) > -2
     # No further: the sink may have failed since the last heartbeat.
-    assert -7 < rows[-1, 1] - rows[-1, 0] < -4
+    assert -7 < np.log(ratios[-1]) < -4

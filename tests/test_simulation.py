@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import wsn_sim
 from tests.rig import dotted, figures, lost, prepared, random_model
 from wsn_sim.inference import forward_filter
 from wsn_sim.simulation.engine import simulate
-from wsn_sim.simulation.measures import Latencies
+from wsn_sim.simulation.latencies import Latencies
 
 MODEL = random_model()
 SMALL = {"model": MODEL, "epochs": 120}
@@ -18,7 +19,7 @@ GRID = dotted(network__layout="grid", network__spacing="20 m", network__range="2
 
 
 def log_likelihoods(scenario):
-    symbols = np.concatenate([block.symbols for block in prepared(scenario).world.truth(0, 0)])
+    symbols = np.concatenate([block.readings for block in prepared(scenario).world.truth(0, 0)])
     emission = scenario["model"]["emission"]
     return np.log(emission[np.arange(len(emission))[:, None], :, symbols]).sum(axis=2)
 
@@ -49,7 +50,7 @@ def test_a_replay_matches_hmmlearn(tmp_path):
 def test_sampled_states_and_readings_follow_the_model():
     blocks = list(prepared(SMALL, epochs=40_000).world.truth(0, 0))
     states, symbols = (
-        np.concatenate([getattr(block, name) for block in blocks]) for name in ("states", "symbols")
+        np.concatenate([getattr(block, name) for block in blocks]) for name in ("states", "readings")
     )
     for sources, outcomes, table in (
         (states[:-1, 0], states[1:, 0], MODEL["transition"]),
@@ -67,6 +68,7 @@ def test_each_estimate_uses_exactly_what_had_arrived_by_its_deadline(deadline_s,
         network__bandwidth="15.5 bit/s",
         network__loss=0.2,
         network__jitter="1 s",
+        network__header_bytes=1,
         server__deadline=f"{deadline_s} s",
         server__history=history,
     )
@@ -124,13 +126,12 @@ def test_latency_quantiles_match_numpy():
 
 
 @pytest.mark.parametrize("encoder", [{"bits": 5, "scheme": "weighted"}, {"bits": 3, "send_fraction": 0.5}])
-def test_results_do_not_depend_on_how_epochs_are_cut_into_blocks(encoder, monkeypatch):
+def test_results_do_not_depend_on_how_epochs_are_cut_into_blocks(encoder):
     network = {"radio": "link", "bandwidth": "14 bit/s", "loss": 0.1, "batch": 2}
     setup = prepared(SMALL | {"encoder": encoder, "network": network}, server__deadline="2.5 s", epochs=121)
     whole = simulate(setup).figures
-    monkeypatch.setattr(setup.world, "block_epochs", 2)
-    monkeypatch.setattr(setup.world, "truth", setup.world._sample)
-    assert simulate(setup).figures == pytest.approx(whole)
+    in_pairs = replace(setup, world=replace(setup.world, block_epochs=2))
+    assert simulate(in_pairs).figures == pytest.approx(whole)
 
 
 def test_the_same_seed_gives_the_same_files_and_another_does_not():
@@ -153,8 +154,15 @@ def test_the_same_seed_gives_the_same_files_and_another_does_not():
 def test_summing_relays_change_the_traffic_and_not_the_estimate(encoder):
     scenario = {"model": random_model(sensors=25, sharpness=0.2), "encoder": encoder, "epochs": 40}
     network = dotted(network__radio="ieee802154", network__mac="tdma", network__relay="sum")
-    star, grid = (figures(scenario, **network, **layout) for layout in ({}, GRID))
-    assert grid["kl_mean"] == pytest.approx(star["kl_mean"], rel=1e-4)
+    grid = figures(scenario, **network, **GRID)
+    setup = prepared(scenario, **network, **GRID)
+    truth, design = next(setup.world.truth(0, 0)), setup.design
+    unsummed = sum(
+        scheme.delivered(place, truth.epochs, truth.readings[:, place.number])
+        for scheme, place in zip(design.schemes, design.places(), strict=True)
+    )
+    estimate = design.process.estimator("predict").feed(unsummed[:, None])
+    assert grid["kl_mean"] == pytest.approx(truth.exact.divergence(estimate).mean(), rel=1e-4)
     assert grid["air_bits"] < figures(scenario, **network | GRID | {"network.relay": "pack"})["air_bits"]
 
 
@@ -180,7 +188,7 @@ def test_a_spatial_run_matches_every_field_listed(tmp_path):
     prior = sites[each, fields].prod(axis=1) * pairs[
         each, fields[:, edges[:, 0]], fields[:, edges[:, 1]]
     ].prod(axis=1)
-    for t, symbols in enumerate(next(prepared(scenario).world.truth(0, 0)).symbols):
+    for t, symbols in enumerate(next(prepared(scenario).world.truth(0, 0)).readings):
         weights = prior * emission[each, fields, symbols[:, 0]].prod(axis=1)
         np.testing.assert_allclose(
             result.posteriors["server"][t, :, 1], weights @ fields / weights.sum(), atol=1e-9

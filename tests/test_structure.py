@@ -5,13 +5,21 @@ from tests.shared import ROOT
 # Each may import only those before it.
 LAYERS = [
     *("version", "errors", "arrays", "compiling", "threads", "watcher", "limits", "units", "settings"),
-    *("folders", "spreadsheet", "wire", "inference", "tables", "models", "fitting", "encoders", "network"),
+    *("cache", "archive", "parquet", "folders", "spreadsheet"),
+    "wire",
+    "inference",
+    "tables",
+    "models",
+    "fitting",
+    "encoders",
+    "server",
+    "network",
     *("simulation", "studies", "reporting", "api", "study_api", "examples", "terminal", "commands", "cli"),
     *("__init__", "__main__"),
 ]
-STRANGERS = {
-    "network": {"inference", "models", "encoders", "fitting"},
-    "reporting": {"inference", "models", "encoders", "network", "simulation", "studies"},
+KEPT_APART = {
+    "network": {"inference", "models", "encoders", "fitting", "server"},
+    "reporting": {"inference", "models", "encoders", "server", "network", "simulation", "studies"},
 }
 
 
@@ -27,6 +35,6 @@ def test_imports_point_one_way():
     wrong = []
     for path in (ROOT / "wsn_sim").rglob("*.py"):
         layer = path.relative_to(ROOT / "wsn_sim").parts[0].removesuffix(".py")
-        allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - STRANGERS.get(layer, set())
+        allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - KEPT_APART.get(layer, set())
         wrong += [f"{path} imports {other}" for other in imported_layers(path) if other not in allowed]
     assert not wrong

@@ -54,7 +54,7 @@ def simulated(monkeypatch, no_page):
     schemes, simulate = [], tasks.simulate
 
     def counted(setup, replication):
-        schemes.append(setup.design.encoders[0].name)
+        schemes.append(setup.design.schemes[0].name)
         return simulate(setup, replication)
 
     monkeypatch.setattr(tasks, "simulate", counted)

@@ -6,7 +6,6 @@ import wsn_sim
 from tests.rig import dotted, figures, lost
 from tests.shared import ROOT, SHARED, needs_shared
 
-pytestmark = needs_shared
 QUIET = dotted(encoder__bits=4, encoder__send_fraction=0.15)
 
 
@@ -30,11 +29,13 @@ def test_a_few_bits_keep_the_information(benchmark_models, model, bits, send_fra
     assert result["send_share"] <= send_fraction
 
 
-def test_silence_survives_a_bad_network(benchmark_models):
-    scenario = wsn_sim.Scenario.load(benchmark_models / "tracking64.toml", QUIET | {"network.radio": "link"})
+def test_silence_survives_a_bad_network():
+    model = {"generator": "tracking", "sensors": 64, "window": 4}
+    scenario = wsn_sim.Scenario(model=model, epochs=4000).with_values(QUIET | {"network.radio": "link"})
     assert lost(scenario, network__loss=0.3) <= 0.16
-    assert lost(scenario, network__delay="2.5 s") <= 1.1
-    assert lost(scenario, network__loss=0.99) <= 1.1
+    # A server that ignored every message would lose 1.
+    assert lost(scenario, network__delay="2.5 s") <= 0.45
+    assert lost(scenario, network__loss=0.99) <= 0.85
     dying = dotted(
         network__radio="ieee802154",
         network__ack=False,
@@ -54,9 +55,10 @@ def test_silence_and_packing_save_air_energy_and_battery():
     assert raw["energy_j"] >= 4 * ours["energy_j"]
     assert ours["lifetime_days"] >= 8 * raw["lifetime_days"]
     cut_off = {"nodes": ["n27", "n28", "n35"], "at": "0 s"}
-    assert lost(scenario, faults__deaths=cut_off, faults__heal=False) < 1.1
+    assert lost(scenario, faults__deaths=cut_off, faults__heal=False) < 0.8
 
 
+@needs_shared
 def test_the_room_needs_four_bits_a_node(tmp_path):
     scenario = wsn_sim.fit(
         SHARED / "data/room-occupancy/Occupancy_Estimation.csv",

@@ -21,7 +21,7 @@ from tests.thesis_chains import (
 from wsn_sim.errors import InputError
 from wsn_sim.inference import Chain
 from wsn_sim.inference.designs import design_link, weight_matrix
-from wsn_sim.inference.revision import RevisingFilter
+from wsn_sim.inference.revision import LinearRecursion
 from wsn_sim.inference.trade_off import trade_off
 from wsn_sim.models.generators import thesis
 
@@ -163,7 +163,7 @@ def test_the_streaming_server_is_the_literal_recursion(design, target, matrix, n
     shifts = np.sqrt(p[:-1]) * np.einsum("tsr,tqr,tq->ts", bases, bases, phis)
     if matrix == "cdm":  # which passes nothing along √p
         shifts -= p[:-1] * shifts.sum(axis=1, keepdims=True)
-    filtered, predicted, _ = RevisingFilter(chain, linear=True, memory=link.memory).feed(shifts)
+    filtered, predicted, _ = LinearRecursion(chain, memory=link.memory).feed(shifts)
     streamed, roots = (filtered, np.sqrt(p[:-1])) if target == "filter" else (predicted, np.sqrt(p[1:]))
     assert_allclose(streamed, roots * estimates(link, rank, phis), atol=1e-12)
 

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from wsn_sim.api import design as design
     from wsn_sim.api import report as report
     from wsn_sim.api import run as run
-    from wsn_sim.encoders.base import Encoder as Encoder
-    from wsn_sim.encoders.base import Readings as Readings
     from wsn_sim.encoders.brief import Brief as Brief
+    from wsn_sim.encoders.custom import Encoder as Encoder
+    from wsn_sim.encoders.custom import Readings as Readings
     from wsn_sim.encoders.messages import Messages as Messages
     from wsn_sim.encoders.messages import Received as Received
     from wsn_sim.errors import InputError as InputError
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `wsn-sim --help` does not wait for NumPy.
 _HOMES = {
     "Brief": "encoders.brief",
-    "Encoder": "encoders.base",
+    "Encoder": "encoders.custom",
     "InputError": "errors",
     "Messages": "encoders.messages",
-    "Readings": "encoders.base",
+    "Readings": "encoders.custom",
     "Received": "encoders.messages",
     "Run": "api",
     "Scenario": "simulation.scenario",

@@ -14,7 +14,7 @@ import polars as pl
 
 from wsn_sim.folders import Folder, read_manifest, staged
 from wsn_sim.reporting import add_page, draw
-from wsn_sim.simulation.results import PCAP_FILE, POSTERIORS_FILE, RUN_FILES, write_run
+from wsn_sim.simulation.results import POSTERIORS_FILE, Extras, write_run
 from wsn_sim.simulation.scenario import Scenario, ScenarioLike, as_scenario
 from wsn_sim.spreadsheet import read_csv
 from wsn_sim.studies import design as thesis_design
@@ -58,6 +58,7 @@ def run(
     set: Mapping[str, Any] | None = None,
     save_posteriors: bool = False,
     pcap: bool = False,
+    save_frames: bool = False,
     watcher: Watcher | None = None,
 ) -> Run:
     """Simulate a scenario, or the file of one, with the dotted keys in `set` replaced.
@@ -70,19 +71,14 @@ def run(
     """
     scenario = as_scenario(scenario, set)
     watcher = watcher or Watcher()
-    options = {"save_posteriors": save_posteriors, "pcap": pcap}
+    extras = Extras(save_posteriors, pcap, save_frames)
     if out is None:
         result = Run(scenario, {}, Path(tempfile.mkdtemp(prefix="wsn_sim-")))
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
-        result.summary.update(write_run(scenario, result.folder, result.folder, watcher, **options))
+        result.summary.update(write_run(scenario, result.folder, result.folder, watcher, extras))
         return result
-    expected = [*RUN_FILES, "report.html"]
-    if save_posteriors:
-        expected.append(POSTERIORS_FILE)
-    if pcap:
-        expected.append(PCAP_FILE)
-    with staged(Path(out), "run", expected) as scratch:
-        summary = write_run(scenario, scratch, Path(out), watcher, **options)
+    with staged(Path(out), "run", [*extras.files(), "report.html"]) as scratch:
+        summary = write_run(scenario, scratch, Path(out), watcher, extras)
     add_page("run", Path(out), watcher)
     return Run(scenario, summary, Path(out))
 

@@ -13,6 +13,8 @@ Bytes = NDArray[np.uint8]
 
 def kernel_input(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """A contiguous, read-only view, so that a compiled loop meets one type and is compiled once."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array, dtype)
+    if view.flags.writeable:
+        view = view.view()
+        view.setflags(write=False)
     return view

@@ -47,6 +47,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = command("run", "Simulate a scenario and write its report.")
     run.add_argument("--save-posteriors", action="store_true", help="also write posteriors.npz")
+    run.add_argument(
+        "--save-frames",
+        action="store_true",
+        help="also write the design, and the frames that the sink received",
+    )
     run.add_argument("--pcap", action="store_true", help="also write the 802.15.4 frames to frames.pcap")
 
     compare = command("compare", "Run every combination of some keys on the same readings.")

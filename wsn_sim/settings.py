@@ -45,7 +45,7 @@ class Section(BaseModel):
 
     @classmethod
     def _hint(cls, name: str) -> str:
-        if name in ("epochs", "period", "replications", "target"):
+        if name in ("epochs", "warmup", "period", "replications", "target"):
             return " It belongs at the top of the file, before any [section]."
         return suggestion(name, cls.model_fields) or f" Known keys: {', '.join(cls.model_fields)}."
 

@@ -1,20 +1,23 @@
-"""What an encoder is told when it is designed."""
+"""What a scheme is told when it is designed."""
 
+import copy
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.cache import cached
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.inference.chain import Chain, cumulative
 from wsn_sim.inference.recursion import log_of
 from wsn_sim.models.sensors import Sensor
 
-Kept = TypeVar("Kept")
+Step = TypeVar("Step")
+_DEEPEST_SINGLE = -60.0  # nats. Subnormal numbers make some processors a hundred times slower
 
 
 class Sample(NamedTuple):
@@ -24,37 +27,21 @@ class Sample(NamedTuple):
     weights: Floats  # (N,), summing to 1
 
 
-class Memo:
-    """Design steps that several budgets or sensors would otherwise repeat."""
-
-    def __init__(self) -> None:
-        self._kept: dict[Hashable, Any] = {}
-
-    def __len__(self) -> int:
-        return len(self._kept)
-
-    def get(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
-        if key not in self._kept:
-            self._kept[key] = compute()
-        return self._kept[key]
-
-
 @dataclass(frozen=True, eq=False)
 class Brief:
     settings: EncoderSettings
     sensor: Sensor
     prior: Floats  # (S,): the state's mean distribution over the run, nowhere zero
-    draw: Callable[[], Sample]
-    is_exhaustive: bool  # whether the sample lists every window that can occur
     chain: Chain  # for a spatial model, one that stands still at this site's marginal
     target: str
     epochs: int
     seed: np.random.SeedSequence
+    draw: Callable[[], Sample]
+    is_exhaustive: bool  # whether the sample lists every window that can occur
+    sample_key: Hashable  # names the sample, for the cache
+    chain_key: Hashable  # likewise the chain, prior, target and epochs
     #: Where relays add messages: every kind of sensor's brief, for they must all share one H.
     sharing: tuple["Brief", ...] = ()
-    for_sample: Memo = field(default_factory=Memo)
-    for_chain: Memo = field(default_factory=Memo)
-    for_group: Memo = field(default_factory=Memo)
 
     def __deepcopy__(self, memo: object) -> "Brief":
         return self
@@ -68,34 +55,51 @@ class Brief:
     def options(self) -> dict[str, Any]:
         return self.settings.options
 
+    @property
+    def group(self) -> tuple["Brief", ...]:
+        """The briefs of all the sensors that use this one's H."""
+        return self.sharing or (self,)
+
     @cached_property
     def sample(self) -> Sample:
         return self.draw()
-
-    def rng(self) -> np.random.Generator:
-        return np.random.default_rng(self.seed)
-
-    def draws(self, count: int) -> Ints:
-        """`count` equally likely windows from the sample, in random order."""
-        rows = np.searchsorted(cumulative(self.sample.weights), (self.rng().permutation(count) + 0.5) / count)
-        return self.sample.symbols[rows]
-
-    def shared(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
-        """Computed once for all the sensors whose messages are added together."""
-        return self.for_group.get(key, compute) if self.sharing else compute()
 
     @cached_property
     def posteriors(self) -> Floats:
         """p(state | window) for the sample, (N, S), in single precision."""
         return posteriors(self.sensor, self.prior, self.sample.symbols)
 
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def draws(self, count: int) -> Ints:
+        """`count` equally likely windows from the sample, in random order."""
+        quantiles = (self.rng().permutation(count) + 0.5) / count
+        return self.sample.symbols[np.searchsorted(cumulative(self.sample.weights), quantiles)]
+
+    def private(self) -> "Brief":
+        """For a user's code: what it may change is a copy, and the rest is read-only."""
+        return replace(
+            self,
+            settings=self.settings.model_copy(update={"options": copy.deepcopy(self.options)}),
+            prior=self.prior.copy(),
+            draw=lambda: copy.deepcopy(self.sample),
+        )
+
+    def for_group(self, step: Hashable, compute: Callable[[], Step]) -> Step:
+        """A design step that depends only on the group's samples, which other budgets need not repeat."""
+        return cached("design step", (tuple(brief.sample_key for brief in self.group), step), compute)
+
+    def for_chain(self, step: Hashable, compute: Callable[[], Step]) -> Step:
+        """A design step that all sensors of one chain share."""
+        return cached("chain step", (self.chain_key, step), compute)
+
 
 def posteriors(sensor: Sensor, prior: Floats, symbols: Ints, dtype: type = np.float32) -> Floats:
     """p(state | window), (n, S), from one prior or one for each window. An impossible window says nothing."""
-    # Subnormal numbers make some processors a hundred times slower.
-    deepest = -60.0 if dtype == np.float32 else -np.inf
+    deepest = _DEEPEST_SINGLE if dtype == np.float32 else -np.inf
     logs = sensor.log_likelihoods(symbols)
-    _level(logs, np.array(log_of(prior), order="C", ndmin=2), deepest)
+    _add_prior_and_level(logs, np.array(log_of(prior), order="C", ndmin=2), deepest)
     weights: Floats = logs.astype(dtype, copy=False)
     np.exp(weights, out=weights)
     weights /= np.einsum("ns->n", weights)[:, None]
@@ -103,9 +107,11 @@ def posteriors(sensor: Sensor, prior: Floats, symbols: Ints, dtype: type = np.fl
 
 
 @compiled
-def _level(logs: Floats, log_priors: Floats, deepest: float) -> None:
+def _add_prior_and_level(logs: Floats, log_priors: Floats, deepest: float) -> None:
+    """Each row of log-likelihoods becomes a log-posterior whose largest entry is 0."""
     for row in range(len(logs)):
-        prior, top = min(row, len(log_priors) - 1), -np.inf
+        prior = min(row, len(log_priors) - 1)
+        top = -np.inf
         for x in range(logs.shape[1]):
             logs[row, x] += log_priors[prior, x]
             top = max(top, logs[row, x])

@@ -1,61 +1,98 @@
-"""Staying silent when there is little to say, in front of any scheme."""
+"""Staying silent when there is little to say, in front of any scheme.
 
-import copy
+Silence stands for one posterior q, the mean of those that are not sent. A window with posterior p is sent if
+KL(p ‖ q) passes a threshold. The server can then read silence as evidence, since p(silent | x) ∝ q / prior.
+"""
+
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints
-from wsn_sim.encoders.base import Encoder, Readings
 from wsn_sim.encoders.brief import Brief, Sample, posteriors
-from wsn_sim.encoders.messages import Messages, Received
+from wsn_sim.encoders.messages import SILENT, Messages
+from wsn_sim.encoders.scheme import (
+    EMPTY_RECORD,
+    MessageSize,
+    NodeCost,
+    NodeEnd,
+    Pace,
+    Place,
+    Scheme,
+    ServerEnd,
+)
+from wsn_sim.encoders.values import ValueCode
+from wsn_sim.models.sensors import Sensor
 
-_TIE = 1e-4  # scores this close, relative to their size, may differ by rounding alone
+HEARTBEAT_EPOCHS = 64
+_RELATIVE_TIE = 1e-4  # scores this close may differ by rounding alone
+_ABSOLUTE_TIE = 1e-6
 _LEAST_CHANCE = 1e-6
-_GOLDEN = (5**0.5 - 1) / 2
+_DESIGN_ROUNDS = 4  # of choosing the threshold for q, and q for the threshold
+# Multiples of an irrational number spread evenly over [0, 1): one for the epochs, another for the sensors.
+_EPOCH_STRIDE = (5**0.5 - 1) / 2
+_SENSOR_STRIDE = 2**0.5 - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gate:
-    """Sends when the posterior is far, in KL, from the one that silence stands for."""
-
-    log_quiet: Floats  # (S,)
+    log_quiet: Floats  # (S,): log q
     threshold: float
     tie_share: float  # of the epochs on the threshold itself, the share that send
     silent_chance: Floats  # (S,): p(silent | state)
 
-    def chances(self, points: Floats) -> Floats:
-        return _send_chances(_scores(points, self.log_quiet), self.threshold, self.tie_share)
+    def opens(self, place: Place, epochs: Ints, points: Floats) -> Bools:
+        """Which epochs send. Sensors break their ties in different epochs, so that some are always heard."""
+        scores = _negative_entropy(points) - points @ self.log_quiet
+        draws = ((epochs + 1) * _EPOCH_STRIDE + place.number * _SENSOR_STRIDE) % 1
+        return draws < _send_chances(scores, self.threshold, self.tie_share)
 
 
-def design_gate(brief: Brief, rate: float) -> tuple[Gate, Sample]:
-    """A gate that sends `rate` of the design sample, and the part of the sample that it sends."""
-    points, weights = brief.posteriors, brief.sample.weights
-    own_fit, whole = _scores(points, np.zeros(len(brief.prior))), weights.astype(np.float32) @ points
-    quiet = whole
-    for _ in range(4):
+class GateDesign(NamedTuple):
+    gate: Gate
+    sent: Sample  # the part of the design sample that it sends
+
+
+def design_gate(brief: Brief, rate: float) -> GateDesign:
+    """A gate that sends `rate` of the design sample."""
+    points = brief.posteriors
+    weights = brief.sample.weights
+    own_fit = _negative_entropy(points)
+    whole = quiet = weights.astype(np.float32) @ points
+    for _ in range(_DESIGN_ROUNDS):
         log_quiet = np.log(quiet / quiet.sum() + _LEAST_CHANCE * brief.prior).astype(np.float32)
         scores = own_fit - points @ log_quiet
-        order = np.argsort(-scores)
-        threshold = float(scores[order[np.searchsorted(np.cumsum(weights[order][:-1]), rate)]])
-        above, with_ties = (weights @ _send_chances(scores, threshold, share) for share in (0.0, 1.0))
-        tie_share = float(np.clip((rate - above) / (with_ties - above), 0, 1))
+        threshold, tie_share = _threshold(scores, weights, rate)
         sends = _send_chances(scores, threshold, tie_share)
         quiet = (weights * (1 - sends)).astype(np.float32) @ points
     silent_chance = np.clip(quiet / whole, _LEAST_CHANCE, 1).astype(float)
     sent = weights * sends
     sample = Sample(brief.sample.symbols[sent > 0], sent[sent > 0] / sent.sum())
-    return Gate(log_quiet, threshold, tie_share, silent_chance), sample
+    return GateDesign(Gate(log_quiet, threshold, tie_share, silent_chance), sample)
 
 
-def _scores(points: Floats, log_quiet: Floats) -> Floats:
-    return np.einsum("ns,ns->n", points, np.log(points)) - points @ log_quiet
+def _negative_entropy(points: Floats) -> Floats:
+    return np.einsum("ns,ns->n", points, np.log(points)).astype(float)
+
+
+def _threshold(scores: Floats, weights: Floats, rate: float) -> tuple[float, float]:
+    """The score that `rate` of the weight lies above, and the share of its ties that makes the rate exact."""
+    order = np.argsort(-scores)
+    threshold = float(scores[order[np.searchsorted(np.cumsum(weights[order][:-1]), rate)]])
+    above = weights @ _send_chances(scores, threshold, 0.0)
+    with_ties = weights @ _send_chances(scores, threshold, 1.0)
+    return threshold, float(np.clip((rate - above) / (with_ties - above), 0, 1))
 
 
 def _send_chances(scores: Floats, threshold: float, tie_share: float) -> Floats:
-    is_tie = np.abs(scores - threshold) <= _TIE * abs(threshold) + 1e-6
+    is_tie = np.abs(scores - threshold) <= _RELATIVE_TIE * abs(threshold) + _ABSOLUTE_TIE
     return np.where(is_tie, tie_share, scores > threshold)
+
+
+def heartbeat_turn(place: Place, interval: int) -> int:
+    """The epoch of each interval in which a sensor always sends. Turns are spread, so outages soon show."""
+    return place.number * max(interval // place.sensors, 1) % interval
 
 
 @dataclass(frozen=True)
@@ -72,52 +109,102 @@ class Quota:
         return np.floor(self.messages * (1 + (epochs + 1) / self.epochs) / 2).astype(np.int64)
 
 
-class Gated(Encoder):
-    def __init__(self, inner: Encoder, brief: Brief, gate: Gate, quota: Quota | None) -> None:
-        super().__init__(brief.sensor, brief)
-        self.inner, self.gate, self._quota, self._sent = inner, gate, quota, 0
-        self.linear, self.rank = inner.linear, inner.rank
-        self.max_bits, self.mean_bits = inner.max_bits, inner.mean_bits
-        if inner.table_bytes is not None and inner.operations is not None:
-            self.table_bytes = inner.table_bytes + 4 * (self.sensor.log_table.size + self.sensor.states)
-            self.operations = inner.operations + (len(self.sensor.alphabets) + 5) * self.sensor.states
+@dataclass(frozen=True, eq=False)
+class Gated(Scheme):
+    inner: Scheme
+    sensor: Sensor
+    prior: Floats  # (S,)
+    gate: Gate
+    silence: Floats  # (S,): the evidence of an epoch that is known to be silent
+    send_share: float
+    heartbeat_epochs: int  # 0 where the server does not read silence
+    quota: Quota | None
+
+    @property
+    def listeners(self) -> tuple[str, ...]:
+        return ("messages", "silence") if self.heartbeat_epochs else ("messages",)
 
     @property
     def name(self) -> str:
         return self.inner.name
 
-    def fresh(self) -> Self:
-        twin = copy.copy(self)
-        twin.inner = self.inner.fresh()
-        return twin
+    @property
+    def size(self) -> MessageSize:
+        return self.inner.size
 
-    def sends(self, readings: Readings) -> Bools:
-        """Which epochs speak. This uses up the quota."""
-        chances = self.gate.chances(posteriors(self.sensor, self.prior, readings.symbols))
-        sends = (readings.epochs + 1) * _GOLDEN % 1 < chances
-        if self._quota:
-            # The count sent by each epoch is the most that both the wishes and every allowance so far permit.
-            wished = self._sent + np.cumsum(sends)
-            sent = wished - np.maximum.accumulate(
-                np.maximum(wished - self._quota.allowance(readings.epochs), 0)
-            )
-            sends, self._sent = np.diff(sent, prepend=self._sent) > 0, int(sent[-1])
+    @property
+    def cost(self) -> NodeCost:
+        table_bytes, operations, rank = self.inner.cost
+        if table_bytes is None or operations is None:
+            return NodeCost(rank=rank)
+        sensor = self.sensor
+        table_bytes += 4 * (sensor.log_table.size + sensor.states)
+        operations += (len(sensor.alphabets) + 5) * sensor.states
+        return NodeCost(table_bytes, operations, rank)
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(send_share=self.send_share, heartbeat_epochs=self.heartbeat_epochs)
+
+    @property
+    def sum_code(self) -> ValueCode | None:
+        return self.inner.sum_code
+
+    def node_end(self, place: Place) -> NodeEnd:
+        return _GatedNode(self, place)
+
+    def server_end(self) -> ServerEnd:
+        return self.inner.server_end()
+
+    def strength(self, epochs: Ints, windows: Ints) -> float | None:
+        return self.inner.strength(epochs, windows)
+
+    def emphasis(self, epochs: Ints) -> Floats | None:
+        return self.inner.emphasis(epochs)
+
+    def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
+        """Silenced epochs stay whole at the `quantised` stage, since their loss has a stage of its own."""
+        stages = self.inner.stages(place, epochs, windows)
+        whole = stages.get("rank cut", stages["unlimited"])
+        sends = _GatedNode(self, place).sends(epochs, windows)
+        delivered = self.delivered(place, epochs, windows)
+        return stages | {"quantised": np.where(sends[:, None], delivered, whole), "silence": delivered}
+
+    def delivered(self, place: Place, epochs: Ints, windows: Ints) -> Floats:
+        evidence = np.tile(self.silence, (len(epochs), 1))
+        if (sends := _GatedNode(self, place).sends(epochs, windows)).any():
+            evidence[sends] = self.inner.delivered(place, epochs[sends], windows[sends])
+        return evidence
+
+
+class _GatedNode:
+    def __init__(self, scheme: Gated, place: Place) -> None:
+        self._scheme = scheme
+        self._place = place
+        self._inner = scheme.inner.node_end(place)
+        self._sent = 0
+
+    def sends(self, epochs: Ints, windows: Ints) -> Bools:
+        """Which epochs pass the gate. This uses up the quota."""
+        scheme = self._scheme
+        sends = scheme.gate.opens(self._place, epochs, posteriors(scheme.sensor, scheme.prior, windows))
+        if scheme.quota is None:
+            return sends
+        # The count sent by each epoch is the most that both the wishes and every allowance so far permit.
+        wished = self._sent + np.cumsum(sends)
+        refused = np.maximum.accumulate(np.maximum(wished - scheme.quota.allowance(epochs), 0))
+        sends = np.diff(wished - refused, prepend=self._sent) > 0
+        self._sent += int(sends.sum())
         return sends
 
-    def encode(self, readings: Readings) -> Messages:
-        if not (sends := self.sends(readings)).any():
-            return Messages.from_strings([None] * len(readings))
-        return self.inner.checked_encode(readings.where(sends)).scattered(sends)
-
-    def decode(self, messages: Received) -> Floats:
-        return self.inner.decode(messages)
-
-    def silence(self) -> Floats:
-        quiet = self.prior * self.gate.silent_chance
-        return quiet / quiet.sum() - self.prior if self.linear else np.log(self.gate.silent_chance)
-
-    def unlimited(self, readings: Readings) -> Floats | None:
-        return self.inner.unlimited(readings)
-
-    def unquantised(self, readings: Readings) -> Floats | None:
-        return self.inner.unquantised(readings)
+    def encode(self, epochs: Ints, windows: Ints) -> Messages:
+        sends = self.sends(epochs, windows)
+        if sends.any():
+            messages = self._inner.encode(epochs[sends], windows[sends]).scattered(sends)
+        else:
+            messages = Messages(np.full(len(epochs), SILENT), np.zeros((len(epochs), 0), np.uint8))
+        if interval := self._scheme.heartbeat_epochs:
+            # Where the inner scheme holds back what passed the gate, silence would be misread.
+            must_send = sends | (epochs % interval == heartbeat_turn(self._place, interval))
+            messages.bits[must_send & (messages.bits == SILENT)] = EMPTY_RECORD
+        return messages

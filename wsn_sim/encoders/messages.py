@@ -119,19 +119,6 @@ def _as_text(data: Bytes) -> list[str]:
     return [row.tobytes().decode() for row in np.unpackbits(data, axis=1) + ord("0")]
 
 
-def with_tags(data: Bytes, tags: Ints, tag_bits: int) -> Bytes:
-    """Each bit string behind a tag of fewer than 8 bits."""
-    edge = np.zeros((*tags.shape, 1), np.uint8)
-    carried = np.concatenate([tags[..., None].astype(np.uint8), data], axis=-1) << (8 - tag_bits)
-    return carried | np.concatenate([data, edge], axis=-1) >> tag_bits
-
-
-def split_tags(data: Bytes, tag_bits: int) -> tuple[Ints, Bytes]:
-    """The tags and the bit strings that `with_tags` was given."""
-    rest = data[..., :-1] << tag_bits | data[..., 1:] >> (8 - tag_bits)
-    return data[..., 0] >> (8 - tag_bits), rest.astype(np.uint8, copy=False)
-
-
 def followed_by_noise(data: Bytes, bits: Ints) -> Bytes:
     """The first bits[i] bits of each row of `data` (n, width), and then noise, in width + 1 bytes."""
     noisy = np.empty((len(data), data.shape[1] + 1), np.uint8)

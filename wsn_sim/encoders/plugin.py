@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wsn_sim.encoders.base import Encoder
+from wsn_sim.encoders.custom import Encoder
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.errors import InputError, suggestion
 from wsn_sim.folders import file_hash

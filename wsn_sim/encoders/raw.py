@@ -1,31 +1,46 @@
 """The baseline: the readings themselves."""
 
-from wsn_sim.arrays import Floats
-from wsn_sim.encoders.base import Readings, TableEncoder
+from dataclasses import dataclass
+
+from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.brief import Brief
 from wsn_sim.encoders.messages import Messages, Received
+from wsn_sim.encoders.scheme import MemorylessScheme, MessageSize, NodeCost, Place
 from wsn_sim.errors import InputError
 from wsn_sim.models.sensors import Sensor
 
 
-class Raw(TableEncoder):
+@dataclass(frozen=True, eq=False)
+class Raw(MemorylessScheme):
     """Each reading in a field of fixed width. Where readings can be missing, 0 stands for that."""
 
-    table_bytes = 0
+    sensor: Sensor
+    widths: Ints  # (W,)
+    name = "raw"
 
-    def __init__(self, sensor: Sensor, brief: Brief) -> None:
-        super().__init__(sensor, brief)
-        self._widths = sensor.reading_bits
-        self.mean_bits = self.max_bits = int(self._widths.sum())
-        self.operations = len(self._widths)
-        if brief.bits is not None and self.max_bits > brief.bits:
+    @classmethod
+    def design(cls, brief: Brief) -> "Raw":
+        widths = brief.sensor.reading_bits
+        if brief.bits is not None and widths.sum() > brief.bits:
             raise InputError(
-                f"encoder: raw readings take {self.max_bits} bits, over the cap of {brief.bits:g}. "
+                f"encoder: raw readings take {widths.sum()} bits, over the cap of {brief.bits:g}. "
                 "Raise the cap, or take it away with `--set encoder.bits=none`."
             )
+        return cls(brief.sensor, widths)
 
-    def encode(self, readings: Readings) -> Messages:
-        return Messages.from_fields(readings.symbols + self.sensor.can_miss, self._widths)
+    @property
+    def size(self) -> MessageSize:
+        return MessageSize.fixed(int(self.widths.sum()))
+
+    @property
+    def cost(self) -> NodeCost:
+        return NodeCost(table_bytes=0, operations=len(self.widths))
+
+    def encode(self, epochs: Ints, windows: Ints) -> Messages:
+        return Messages.from_fields(windows + self.sensor.can_miss, self.widths)
 
     def decode(self, messages: Received) -> Floats:
-        return self.sensor.log_likelihoods(messages.fields(self._widths) - self.sensor.can_miss)
+        return self.sensor.log_likelihoods(messages.fields(self.widths) - self.sensor.can_miss)
+
+    def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
+        return dict.fromkeys(("unlimited", "quantised"), self.sensor.log_likelihoods(windows))

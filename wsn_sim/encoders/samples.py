@@ -7,20 +7,19 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.brief import Sample
 from wsn_sim.inference.chain import cumulative
-from wsn_sim.models.model import Model
-from wsn_sim.models.sensors import MISSING
+from wsn_sim.models.sensors import MISSING, DiscreteModel
 
 _MOST_LISTED = 2**15
 
 
 def design_sample(
-    model: Model, number: int, prior: Floats, count: int, seed: np.random.SeedSequence
+    model: DiscreteModel, number: int, prior: Floats, count: int, seed: np.random.SeedSequence
 ) -> Sample:
     """A fitted model's training rows; else every window, where they are few; else `count` drawn ones."""
     sensor = model.sensors[number]
     slots = len(sensor.alphabets)
-    if model.training_symbols is not None:
-        symbols, counts = np.unique(model.training_symbols[:, number, :slots], axis=0, return_counts=True)
+    if model.training is not None:
+        symbols, counts = np.unique(model.training[:, number, :slots], axis=0, return_counts=True)
         return Sample(symbols, counts / counts.sum())
     if is_listed(model, number):
         sizes = sensor.alphabets + sensor.can_miss
@@ -35,7 +34,7 @@ def design_sample(
     return Sample(_with_gaps(model, symbols, rng), np.full(count, 1 / count))
 
 
-def is_listed(model: Model, number: int) -> bool:
+def is_listed(model: DiscreteModel, number: int) -> bool:
     sensor = model.sensors[number]
     return (
         np.log2(sensor.alphabets + sensor.can_miss).sum() <= math.log2(_MOST_LISTED)
@@ -43,15 +42,15 @@ def is_listed(model: Model, number: int) -> bool:
     )
 
 
-def design_run(model: Model, epochs: int, rng: np.random.Generator) -> Ints:
+def design_run(model: DiscreteModel, epochs: int, rng: np.random.Generator) -> Ints:
     """Every sensor's readings (n, K, W) along one path."""
-    if model.training_symbols is not None:
-        return model.training_symbols[:: math.ceil(len(model.training_symbols) / epochs)]
+    if model.training is not None:
+        return model.training[:: math.ceil(len(model.training) / epochs)]
     states, _ = next(model.hidden.paths([epochs], rng))
     return _with_gaps(model, model.sensors.sample(states, rng), rng)
 
 
-def _missing_count_chances(model: Model, slots: int) -> Floats:
+def _missing_count_chances(model: DiscreteModel, slots: int) -> Floats:
     """The chance that 0, 1, ... readings of a window are missing. With no rate given, each is as likely."""
     if model.sensors.can_miss and not model.missing:
         return np.full(slots + 1, 1 / (slots + 1))
@@ -61,11 +60,11 @@ def _missing_count_chances(model: Model, slots: int) -> Floats:
     return chances
 
 
-def _pattern_chances(model: Model, slots: int) -> Floats:
+def _pattern_chances(model: DiscreteModel, slots: int) -> Floats:
     return _missing_count_chances(model, slots) / [math.comb(slots, count) for count in range(slots + 1)]
 
 
-def _with_gaps(model: Model, symbols: Ints, rng: np.random.Generator) -> Ints:
+def _with_gaps(model: DiscreteModel, symbols: Ints, rng: np.random.Generator) -> Ints:
     if not model.sensors.can_miss:
         return symbols
     slots = symbols.shape[-1]

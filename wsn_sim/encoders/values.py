@@ -1,24 +1,31 @@
-"""Messages that are r numbers of one fixed width, which relays can add."""
+"""A code for r numbers of one fixed width, whose messages relays can add."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.encoders.base import Readings, TableEncoder
 from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.errors import InputError
+from wsn_sim.wire import Summand
 
 DEFAULT_WIDTH = 32
-_FLOATS: dict[int, tuple[Any, Any]] = {32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
-_FITTED_ON = 2048
+MOST_LEVEL_BITS = 16
+_FITTED_ON = 2048  # vectors
+_REACHES = np.geomspace(0.7, 12, 14)  # ranges that are tried, in standard deviations
+_FINE_WIDTH = 8  # from here on, clipping costs more than coarser levels do
 
-Summand = tuple[int, int, int]  # a bit string as a number, its length, and how many messages it sums
+
+class _FloatForm(NamedTuple):
+    real: Any
+    whole: Any  # the unsigned integer with the same bits
 
 
-@dataclass(frozen=True)
+_FLOATS = {32: _FloatForm(np.float32, np.uint32), 64: _FloatForm(np.float64, np.uint64)}
+
+
+@dataclass(frozen=True, eq=False)
 class ValueCode:
     """IEEE floats of 32 or 64 bits; or, for 1 to 16, evenly spaced levels from `lowest` up by `step`."""
 
@@ -29,26 +36,23 @@ class ValueCode:
     @classmethod
     def fitted(cls, values: Floats, width: int) -> "ValueCode":
         """With the range that gives each component (N, r) the least squared error."""
+        rank = values.shape[1]
         if width in _FLOATS:
-            return cls(width, np.zeros(values.shape[1]), np.ones(values.shape[1]))
-        mean, spread = values.mean(axis=0), values.std(axis=0)
-        least, most = values.min(axis=0), values.max(axis=0)
-        # Fine levels can afford room for evidence beyond any that the design saw.
-        room = (most - least) * max(width - 7, 0) / 16
-        least, most = least - room, most + room
-        ranges = [
-            (np.maximum(mean - reach * spread, least), np.minimum(mean + reach * spread, most))
-            for reach in (np.geomspace(0.7, 12, 14) if width < 8 else [])
-        ]
-        codes = [
-            cls(width, low, np.maximum(high - low, 1e-300) / (2**width - 1))
-            for low, high in [*ranges, (least, most)]
-        ]
-        stride = len(values) // _FITTED_ON + 1
-        errors = [code.squared_errors(values[::stride]) for code in codes]
-        best, each = np.argmin(errors, axis=0), np.arange(values.shape[1])
-        lowest, step = np.array([(code.lowest, code.step) for code in codes]).transpose(1, 0, 2)
-        return cls(width, lowest[best, each], step[best, each])
+            return cls(width, np.zeros(rank), np.ones(rank))
+        codes = [cls._spanning(low, high, width) for low, high in _ranges(values, width)]
+        trial = values[:: len(values) // _FITTED_ON + 1]
+        best = np.argmin([code.squared_errors(trial) for code in codes], axis=0)
+        lowest = np.array([code.lowest for code in codes])
+        step = np.array([code.step for code in codes])
+        return cls(width, lowest[best, np.arange(rank)], step[best, np.arange(rank)])
+
+    @classmethod
+    def _spanning(cls, low: Floats, high: Floats, width: int) -> "ValueCode":
+        return cls(width, low, np.maximum(high - low, 1e-300) / (2**width - 1))
+
+    @property
+    def rank(self) -> int:
+        return len(self.step)
 
     def squared_errors(self, values: Floats) -> Floats:
         return ((self._values(self._fields(values), 1) - values) ** 2).sum(axis=0)
@@ -56,91 +60,72 @@ class ValueCode:
     def pack(self, values: Floats) -> Messages:
         return Messages.from_fields(self._fields(values), self.width)
 
-    def unpack(self, messages: Received) -> Floats:
-        return self._values(messages.fields(np.full(len(self.step), self.width)), 1)
+    def unpack(self, messages: Received, contributors: int = 1) -> Floats:
+        """The numbers (n, r) in messages, or in sums that each have this many contributors."""
+        return self._values(messages.fields(np.full(self.rank, self._sum_width(contributors))), contributors)
 
-    def sum_bits(self, count: int) -> int:
-        return len(self.step) * self._sum_width(count)
+    def sum_bits(self, contributors: int) -> int:
+        return self.rank * self._sum_width(contributors)
 
     def add(self, summands: Sequence[Summand]) -> Summand:
         """What a relay sends on. Levels add exactly, in fields wide enough for the carry."""
-        count = sum(summand[2] for summand in summands)
+        contributors = sum(summand.contributors for summand in summands)
+        parts = [self._split(summand) for summand in summands]
         if self.width in _FLOATS:
-            fields = self._fields(sum(map(self.sum_values, summands), np.zeros(len(self.step)))).tolist()
+            fields = self._fields(self._values(np.array(parts, np.uint64), 1).sum(axis=0)).tolist()
         else:
-            fields = list(map(sum, zip(*map(self._split, summands), strict=True)))
-        value, width = 0, self._sum_width(count)
+            fields = [sum(column) for column in zip(*parts, strict=True)]
+        width = self._sum_width(contributors)
+        value = 0
         for field in fields:
             value = value << width | field
-        return value, self.sum_bits(count), count
+        return Summand(value, self.rank * width, contributors)
 
-    def sum_values(self, summand: Summand) -> Floats:
-        return self._values(np.array(self._split(summand), np.uint64), summand[2])
-
-    def _sum_width(self, count: int) -> int:
-        return self.width if self.width in _FLOATS else (count * (2**self.width - 1)).bit_length()
+    def _sum_width(self, contributors: int) -> int:
+        return self.width if self.width in _FLOATS else (contributors * (2**self.width - 1)).bit_length()
 
     def _split(self, summand: Summand) -> list[int]:
-        value, bits, count = summand
-        width = self._sum_width(count)
-        return [value >> shift & (1 << width) - 1 for shift in range(bits - width, -1, -width)]
+        width = self._sum_width(summand.contributors)
+        mask = (1 << width) - 1
+        return [summand.value >> shift & mask for shift in range(summand.bits - width, -1, -width)]
 
     def _fields(self, values: Floats) -> Ints:
-        if self.width in _FLOATS:
-            real, whole = _FLOATS[self.width]
-            largest = np.finfo(real).max
-            return np.clip(values, -largest, largest).astype(real).view(whole)
-        highest = self.lowest + self.step * (2**self.width - 1)
-        levels = np.rint((np.clip(values, self.lowest, highest) - self.lowest) / self.step)
-        return np.minimum(levels, 2**self.width - 1).astype(np.int64)
+        if form := _FLOATS.get(self.width):
+            largest = np.finfo(form.real).max
+            return np.clip(values, -largest, largest).astype(form.real).view(form.whole)
+        top_level = 2**self.width - 1
+        within = np.clip(values, self.lowest, self.lowest + self.step * top_level)
+        return np.minimum(np.rint((within - self.lowest) / self.step), top_level).astype(np.int64)
 
-    def _values(self, fields: Ints, count: int) -> Floats:
-        if self.width in _FLOATS:
-            real, whole = _FLOATS[self.width]
-            return fields.astype(whole).view(real).astype(float)
-        return count * self.lowest + fields * self.step
+    def _values(self, fields: Ints, contributors: int) -> Floats:
+        if form := _FLOATS.get(self.width):
+            return fields.astype(form.whole).view(form.real).astype(float)
+        return contributors * self.lowest + fields * self.step
+
+
+def _ranges(values: Floats, width: int) -> list[tuple[Floats, Floats]]:
+    """The lowest and highest levels that are worth trying."""
+    # Fine levels can afford room for evidence beyond any that the design saw.
+    room = np.ptp(values, axis=0) * max(width + 1 - _FINE_WIDTH, 0) / 16
+    least = values.min(axis=0) - room
+    most = values.max(axis=0) + room
+    mean = values.mean(axis=0)
+    reaches = np.outer(_REACHES, values.std(axis=0)) if width < _FINE_WIDTH else np.empty(0)
+    clipping = [(np.maximum(mean - reach, least), np.minimum(mean + reach, most)) for reach in reaches]
+    return [*clipping, (least, most)]
 
 
 def rank_and_width(variances: Floats, bits: float, width: int | None) -> tuple[int, int]:
     """How many equally wide numbers to send in `bits`, for components of falling variance."""
-    if width is not None and width <= bits:
-        return min(int(bits // width), len(variances)), width
 
-    def error(rank: int, width: int) -> float:
+    def rank_at(width: int) -> int:
+        return min(int(bits // width), len(variances))
+
+    def error(width: int) -> float:
         # Close to the error of the best even quantiser of a normal variable: 0.36, 0.12, 0.037, 0.012.
-        return variances[:rank].sum() * (1.1 + 0.4 * width) / 4**width + variances[rank:].sum()
+        rounding = (1.1 + 0.4 * width) / 4**width
+        return variances[: rank_at(width)].sum() * rounding + variances[rank_at(width) :].sum()
 
-    choices = [(min(int(bits // width), len(variances)), width) for width in range(1, min(int(bits), 16) + 1)]
-    return min(choices, key=lambda choice: error(*choice))
-
-
-class Projection(TableEncoder):
-    """A scheme that sends z = H φ."""
-
-    code: ValueCode
-
-    def project(self, readings: Readings) -> Floats:
-        """z, (n, r)."""
-        raise NotImplementedError
-
-    def evidence(self, values: Floats, epochs: Ints, counts: Ints | int = 1) -> Floats:
-        """From z, or from sums of `counts` sensors' z."""
-        raise NotImplementedError
-
-    def use_code(self, code: ValueCode, bits: float | None) -> None:
-        self.code, self.rank = code, len(code.step)
-        self.mean_bits = self.max_bits = code.sum_bits(1)
-        if bits is not None and self.max_bits > bits:
-            raise InputError(
-                f"encoder: {self.rank} values of {code.width} bits take {self.max_bits} bits, "
-                f"over the cap of {bits:g}."
-            )
-
-    def encode(self, readings: Readings) -> Messages:
-        return self.code.pack(self.project(readings))
-
-    def decode(self, messages: Received) -> Floats:
-        return self.evidence(self.code.unpack(messages), messages.epochs)
-
-    def unquantised(self, readings: Readings) -> Floats:
-        return self.evidence(self.project(readings), readings.epochs)
+    if width is None or width > bits:
+        width = min(range(1, min(int(bits), MOST_LEVEL_BITS) + 1), key=error)
+    return rank_at(width), width

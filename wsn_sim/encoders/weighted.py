@@ -1,16 +1,24 @@
-"""H φ in the log domain, with H fitted to a sensor's real evidence and the chain's dynamics."""
+"""H φ in the log domain, with H fitted to a sensor's real evidence and the chain's dynamics.
+
+For a log-likelihood ℓ (S,) and the prior p, take φ = √p ⊙ (ℓ − E ℓ). To first order that is the thesis's
+information vector, and an error e in it costs the server about eᵀ W e nats, where W (S, S) is the weight
+matrix of the multi-step design (AlHajri 2023, chapter 4). So the best r numbers to send are the principal
+components of W^½ φ. They are linear in ℓ, which adds over a window's readings: a node looks up r numbers for
+each reading and adds them, and the server multiplies its belief by exp(decoded ℓ).
+"""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.encoders.base import Readings
 from wsn_sim.encoders.brief import Brief, posteriors
-from wsn_sim.encoders.budget import BudgetCode, budget_code
-from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.encoders.values import DEFAULT_WIDTH, Projection, ValueCode, rank_and_width
+from wsn_sim.encoders.budget import budget_code
+from wsn_sim.encoders.projection import BudgetedProjection, EvenProjection, Projector
+from wsn_sim.encoders.scheme import NodeCost, Scheme
+from wsn_sim.encoders.values import DEFAULT_WIDTH, ValueCode, rank_and_width
 from wsn_sim.errors import InputError
 from wsn_sim.inference.designs import weight_matrix
 from wsn_sim.inference.filters import normalised
@@ -20,153 +28,191 @@ from wsn_sim.models.sensors import Sensor
 _LEAST_WEIGHT = 1e-3  # of W's largest eigenvalue
 _LOSSY_DEPTH = 20.0  # nats: ruling a state out any harder would spend bits and gain nothing
 _ZERO_DEPTH = 800.0  # nats: what stands for a likelihood of zero when nothing else is lost
-_DRAWS, _CALIBRATION_DRAWS = 8192, 2048
+_NEGLIGIBLE = 1e-12
+_CODE_DRAWS = 8192
+_CALIBRATION_DRAWS = 2048
+_CALIBRATION_ROUNDS = 8
 
 
-class Components(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Weighted(Projector):
+    sensor: Sensor
+    table: Floats  # (rows, r): each reading's part of z, laid out like the sensor's log_table
+    offset: Floats  # (r,)
+    back: Floats  # (r, S)
+    constant: Floats  # (S,): the evidence of z = 0
+    name = "weighted"
+
+    def project(self, epochs: Ints, windows: Ints) -> Floats:
+        return self.sensor.add_rows(self.table, windows) - self.offset
+
+    def evidence(self, values: Floats, epochs: Ints, contributors: int = 1) -> Floats:
+        evidence = values @ self.back
+        evidence += contributors * self.constant
+        return evidence
+
+    def unlimited(self, epochs: Ints, windows: Ints) -> Floats:
+        return self.sensor.log_likelihoods(windows)
+
+    def cost(self, code_bytes: int, code_operations: int) -> NodeCost:
+        rank = len(self.offset)
+        table_bytes = 4 * (self.table.size + rank) + code_bytes
+        return NodeCost(table_bytes, rank * len(self.sensor.alphabets) + code_operations, rank)
+
+
+class _Metric(NamedTuple):
+    forth: Floats  # (S, S − 1): from ℓ to W^½ φ
+    back: Floats  # (S − 1, S)
+
+
+class _Components(NamedTuple):
     """ℓ ≈ mean + z @ back, where z = (ℓ − mean) @ forth. Columns of `forth` are in falling order of use."""
 
     forth: Floats  # (S, r)
     back: Floats  # (r, S)
     mean: Floats  # (S,)
     variances: Floats  # (r,)
+    depth: float  # nats: no reading rules a state out by more
 
 
-class Weighted(Projection):
-    """The node looks up r numbers for each reading and adds them. The server multiplies by exp(decoded ℓ)."""
-
-    def __init__(self, sensor: Sensor, brief: Brief) -> None:
-        super().__init__(sensor, brief)
-        settings, group, states = brief.settings, brief.sharing or (brief,), sensor.states
-        if (settings.rank or 0) > states:
-            raise InputError(f"encoder.rank is {settings.rank}, and the model has only {states} states.")
-        chooses_rank = settings.rank is None and brief.bits is not None
-        rank = min(states if settings.rank is None else settings.rank, states - 1)
-        width = settings.bits_per_value or DEFAULT_WIDTH
-        is_whole = not chooses_rank and rank == states - 1
-        is_lossless = is_whole and width >= DEFAULT_WIDTH
-
-        def analyse() -> Components:
-            return _components(group, is_lossless, complete=not chooses_rank)
-
-        key = ("components", settings.horizon, is_lossless, chooses_rank)
-        parts = brief.shared(key, analyse) if brief.sharing else brief.for_sample.get(key, analyse)
-        self._credit = 0.0
-        self._budget: BudgetCode | None = None
-        if chooses_rank and brief.bits is not None:
-            if brief.sharing:
-                rank, width = rank_and_width(parts.variances, brief.bits, settings.bits_per_value)
-            else:
-                vectors = _sampled(group, parts, min(len(parts.variances), 2 * int(brief.bits) + 4), False)
-                # With no hard cap given, slots and frames still need to know the longest message.
-                self._budget = budget_code(
-                    vectors, brief.bits, settings.max_bits or math.ceil(2 * brief.bits) + 8
-                )
-                rank = self.rank = self._budget.rank
-                self.mean_bits, self.max_bits = self._budget.mean_bits, self._budget.max_bits
-        if self._budget is None:
-            code = brief.shared(
-                "code", lambda: ValueCode.fitted(_sampled(group, parts, rank, is_lossless), width)
-            )
-            self.use_code(code, brief.bits)
-        self._table = _floored(sensor.log_table, is_lossless) @ parts.forth[:, :rank]
-        self._offset, self._back = parts.mean @ parts.forth[:, :rank], parts.back[:rank].copy()
-        self._mean = parts.mean
-        if not is_whole:
-            self._mean = brief.shared("mean", lambda: _calibrated_mean(group, parts, rank))
-        self.table_bytes = 4 * (self._table.size + rank) + (
-            self._budget.table_bytes if self._budget else 8 * rank
-        )
-        self.operations = rank * len(sensor.alphabets) + (
-            self._budget.operations if self._budget else 3 * rank
-        )
-
-    def project(self, readings: Readings) -> Floats:
-        return self.sensor.add_rows(self._table, readings.symbols) - self._offset
-
-    def evidence(self, values: Floats, epochs: Ints, counts: Ints | int = 1) -> Floats:
-        evidence = values @ self._back
-        evidence += np.multiply.outer(counts, self._mean)
-        return evidence
-
-    def encode(self, readings: Readings) -> Messages:
-        if self._budget is None:
-            return super().encode(readings)
-        messages, self._credit = self._budget.pack(self.project(readings), self._credit)
-        return messages
-
-    def decode(self, messages: Received) -> Floats:
-        if self._budget is None:
-            return super().decode(messages)
-        return self.evidence(self._budget.unpack(messages), messages.epochs)
+def design_weighted(brief: Brief) -> Scheme:
+    settings = brief.settings
+    states = brief.sensor.states
+    if (settings.rank or 0) > states:
+        raise InputError(f"encoder.rank is {settings.rank}, and the model has only {states} states.")
+    if settings.rank is None and brief.bits is not None:
+        return _for_a_budget(brief, brief.bits)
+    # A constant added to ℓ changes nothing, so S − 1 numbers are all of it.
+    rank = states - 1 if settings.rank is None else min(settings.rank, states - 1)
+    width = settings.bits_per_value or DEFAULT_WIDTH
+    is_whole = rank == states - 1
+    parts = _components(
+        brief, _ZERO_DEPTH if is_whole and width >= DEFAULT_WIDTH else _LOSSY_DEPTH, complete=True
+    )
+    constant = parts.mean if is_whole else _calibrated_constant(brief, parts, rank)
+    return _with_even_code(brief, parts, constant, rank, width)
 
 
-def _floored(log_table: Floats, is_lossless: bool) -> Floats:
+def _for_a_budget(brief: Brief, bits: float) -> Scheme:
+    settings = brief.settings
+    parts = _components(brief, _LOSSY_DEPTH, complete=False)
+    if brief.sharing:
+        rank, width = rank_and_width(parts.variances, bits, settings.bits_per_value)
+        return _with_even_code(brief, parts, _calibrated_constant(brief, parts, rank), rank, width)
+    most_rank = min(len(parts.variances), 2 * int(bits) + 4)  # a faint component takes under half a bit
+    # With no hard cap given, slots and frames still need to know the longest message.
+    max_bits = settings.max_bits or math.ceil(2 * bits) + 8
+    code = budget_code(_drawn_values(brief, parts, most_rank, _CODE_DRAWS), bits, max_bits)
+    constant = _calibrated_constant(brief, parts, code.rank)
+    return BudgetedProjection(_projector(brief, parts, constant, code.rank), code)
+
+
+def _with_even_code(brief: Brief, parts: _Components, constant: Floats, rank: int, width: int) -> Scheme:
+    code = brief.for_group(
+        ("levels", brief.settings.horizon, len(parts.variances), parts.depth, rank, width),
+        lambda: ValueCode.fitted(_drawn_values(brief, parts, rank, _CODE_DRAWS), width),
+    )
+    return EvenProjection.within(brief.bits, _projector(brief, parts, constant, rank), code)
+
+
+def _projector(brief: Brief, parts: _Components, constant: Floats, rank: int) -> Weighted:
+    forth = parts.forth[:, :rank]
+    table = _floored(brief.sensor.log_table, parts.depth) @ forth
+    return Weighted(brief.sensor, table, parts.mean @ forth, parts.back[:rank].copy(), constant)
+
+
+def _floored(log_table: Floats, depth: float) -> Floats:
+    """Each reading's log-likelihoods, from 0 down to −depth. An impossible reading says nothing."""
     peaks = log_table.max(axis=1, keepdims=True)
     possible = peaks > -np.inf
     levelled = np.where(possible, log_table - np.where(possible, peaks, 0), 0)
-    return np.maximum(levelled, -_ZERO_DEPTH if is_lossless else -_LOSSY_DEPTH)
+    return np.maximum(levelled, -depth)
 
 
-def _metric(brief: Brief) -> tuple[Floats, Floats]:
-    """Maps from ℓ to W^½ φ (S, S − 1), whose squared error is what the server loses, and back again."""
-    root = np.sqrt(brief.prior)
+def _metric(brief: Brief) -> _Metric:
+    horizon = brief.settings.horizon
     weight = weight_matrix(
-        brief.chain,
-        horizon=brief.settings.horizon,
-        target=brief.target,
-        epochs=brief.epochs,
-        prior=brief.prior,
+        brief.chain, horizon=horizon, target=brief.target, epochs=brief.epochs, prior=brief.prior
     )
+    root = np.sqrt(brief.prior)
     # Adding a constant to ℓ changes nothing, so that direction is pushed to the front and dropped.
     values, vectors = np.linalg.eigh(weight - (1 + np.trace(weight)) * np.outer(root, root))
-    largest = values[-1] if values[-1] > 1e-12 else 1.0
-    scales, vectors = np.sqrt(np.maximum(values[1:] / largest, _LEAST_WEIGHT)), vectors[:, 1:]
-    return root[:, None] * vectors * scales, (vectors / scales).T / root
+    largest = values[-1] if values[-1] > _NEGLIGIBLE else 1.0
+    scales = np.sqrt(np.maximum(values[1:] / largest, _LEAST_WEIGHT))
+    vectors = vectors[:, 1:]
+    return _Metric(root[:, None] * vectors * scales, (vectors / scales).T / root)
 
 
-def _components(group: tuple[Brief, ...], is_lossless: bool, complete: bool) -> Components:
-    """Principal components of the evidence under that metric; unless `complete`, only those that vary."""
-    forth, back = group[0].for_chain.get(("metric", group[0].settings.horizon), lambda: _metric(group[0]))
-    tables = [_floored(brief.sensor.log_table, is_lossless) for brief in group]
-    if not complete and sum(map(len, tables)) < forth.shape[1]:
-        # Evidence is a sum of the table's rows, so it stays within their span.
-        span = np.linalg.qr((np.vstack(tables) @ forth).T)[0]
-        forth, back = forth @ span, span.T @ back
-    mean, moment = np.zeros(len(forth)), np.zeros((forth.shape[1],) * 2)
+def _components(brief: Brief, depth: float, *, complete: bool) -> _Components:
+    """Principal components of the evidence under the metric; unless `complete`, only those that vary."""
+    horizon = brief.settings.horizon
+
+    def analyse() -> _Components:
+        forth, back = brief.for_chain(("metric", horizon), lambda: _metric(brief))
+        tables = [_floored(member.sensor.log_table, depth) for member in brief.group]
+        if not complete and sum(map(len, tables)) < forth.shape[1]:
+            # Evidence is a sum of the tables' rows, so it stays within their span.
+            span = np.linalg.qr((np.vstack(tables) @ forth).T).Q
+            forth, back = forth @ span, span.T @ back
+        mean, covariance = _moments(brief.group, tables, forth)
+        rising, directions = np.linalg.eigh(covariance)
+        variances = np.maximum(rising[::-1], 0)
+        varying = int((variances > _NEGLIGIBLE * variances.max(initial=_NEGLIGIBLE)).sum())
+        kept = len(variances) if complete else varying
+        directions = directions[:, ::-1][:, :kept]
+        if kept:
+            directions = directions * column_signs(directions)
+        return _Components(forth @ directions, directions.T @ back, mean, variances[:kept], depth)
+
+    return brief.for_group(("components", horizon, depth, complete), analyse)
+
+
+def _moments(group: tuple[Brief, ...], tables: list[Floats], forth: Floats) -> tuple[Floats, Floats]:
+    """The mean of ℓ, and the covariance of ℓ @ forth, over the group's samples."""
+    mean = np.zeros(len(forth))
     for brief, table in zip(group, tables, strict=True):
-        symbols, weights = brief.sample
-        mean += brief.sensor.mean_row(table, symbols, weights) / len(group)
+        mean += brief.sensor.mean_row(table, brief.sample.symbols, brief.sample.weights) / len(group)
+    covariance = np.zeros((forth.shape[1], forth.shape[1]))
     for brief, table in zip(group, tables, strict=True):
-        symbols, weights = brief.sample
-        scaled = (brief.sensor.add_rows(table @ forth, symbols) - mean @ forth) * np.sqrt(weights)[:, None]
-        moment += scaled.T @ scaled / len(group)
-    variances, directions = np.linalg.eigh(moment)
-    variances, directions = np.maximum(variances[::-1], 0), directions[:, ::-1]
-    kept = len(variances) if complete else int((variances > 1e-12 * variances.max(initial=1e-12)).sum())
-    directions = directions[:, :kept] * (column_signs(directions[:, :kept]) if kept else 1)
-    return Components(forth @ directions, directions.T @ back, mean, variances[:kept])
+        centred = brief.sensor.add_rows(table @ forth, brief.sample.symbols) - mean @ forth
+        centred *= np.sqrt(brief.sample.weights)[:, None]
+        covariance += centred.T @ centred / len(group)
+    return mean, covariance
 
 
-def _calibrated_mean(group: tuple[Brief, ...], parts: Components, rank: int) -> Floats:
-    """The constant term with the least KL. The plain mean of ℓ would push the same way in every epoch."""
+def _calibrated_constant(brief: Brief, parts: _Components, rank: int) -> Floats:
+    """The constant term with the least KL. The plain mean of ℓ would push the same way in every epoch.
+
+    At the optimum the mean decoded posterior equals the mean exact one, which iterative scaling reaches.
+    """
+
+    def calibrate() -> Floats:
+        prior = brief.prior
+        count = _draws_each(brief, _CALIBRATION_DRAWS)
+        exact = np.vstack([posteriors(member.sensor, prior, member.draws(count)) for member in brief.group])
+        wanted = exact.mean(axis=0, dtype=float) + _NEGLIGIBLE * prior
+        values = _drawn_values(brief, parts, rank, _CALIBRATION_DRAWS)
+        decoded = normalised(values @ parts.back[:rank] + parts.mean + np.log(prior)) + _NEGLIGIBLE * prior
+        gains = np.ones(len(prior))
+        for _ in range(_CALIBRATION_ROUNDS):
+            gains = wanted / ((1 / (decoded @ gains)) @ decoded / len(decoded))
+        return parts.mean + np.log(gains)
+
     if rank == 0:
         return np.zeros_like(parts.mean)
-    count, prior = max(_CALIBRATION_DRAWS // len(group), 64), group[0].prior
-    exact = np.vstack([posteriors(brief.sensor, prior, brief.draws(count)) for brief in group])
-    wanted = exact.mean(axis=0, dtype=float) + 1e-12 * prior
-    logs = _sampled(group, parts, rank, False, count) @ parts.back[:rank] + parts.mean + np.log(prior)
-    decoded, gains = normalised(logs) + 1e-12 * prior, np.ones(len(prior))
-    for _ in range(8):
-        gains = wanted / ((1 / (decoded @ gains)) @ decoded / len(decoded))
-    return parts.mean + np.log(gains)
+    return brief.for_group(("constant", brief.settings.horizon, len(parts.variances), rank), calibrate)
 
 
-def _sampled(
-    group: tuple[Brief, ...], parts: Components, rank: int, is_lossless: bool, count: int = 0
-) -> Floats:
-    forth, count = parts.forth[:, :rank], count or max(_DRAWS // len(group), 64)
+def _draws_each(brief: Brief, draws: int) -> int:
+    return max(draws // len(brief.group), 64)
+
+
+def _drawn_values(brief: Brief, parts: _Components, rank: int, draws: int) -> Floats:
+    """z for about `draws` windows of the group's samples."""
+    forth = parts.forth[:, :rank]
+    count = _draws_each(brief, draws)
     drawn = [
-        b.sensor.add_rows(_floored(b.sensor.log_table, is_lossless) @ forth, b.draws(count)) for b in group
+        member.sensor.add_rows(_floored(member.sensor.log_table, parts.depth) @ forth, member.draws(count))
+        for member in brief.group
     ]
     return np.vstack(drawn) - parts.mean @ forth

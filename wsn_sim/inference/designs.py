@@ -46,6 +46,13 @@ class LinkDesign:
         )  # whether means over the run are estimates
         self._recent: dict[int, list[Spectrum]] = {}
 
+    @property
+    def nbytes(self) -> int:
+        """The most that its bases take, for a cache to count."""
+        bases = self._horizons.kind_count * self.horizon if self.index_specific else 1
+        basis_bytes = 8 * self.chain.states**2
+        return min(bases * basis_bytes, _CACHE_BYTES + self.horizon * basis_bytes)
+
     @cached_property
     def error_by_rank(self) -> Floats:
         """The design error at r = 0, ..., S: the sum of the eigenvalues of W that H leaves out."""
@@ -67,6 +74,13 @@ class LinkDesign:
         if not self.index_specific:
             return np.zeros_like(numbers)
         return self._horizons.kinds(numbers) * self.horizon + positions
+
+    def basis_schedule(self) -> tuple[Ints, int]:
+        """Which basis serves each of the first epochs, and the epoch from which that list repeats."""
+        if not self.index_specific:
+            return np.zeros(1, np.int64), 0
+        listed, cycle_start = self._horizons.cycle
+        return self.basis_numbers(np.arange(listed * self.horizon)), cycle_start * self.horizon
 
     def basis(self, number: int) -> Floats:
         """Orthonormal columns, best first: H = basis[:, :r].T."""

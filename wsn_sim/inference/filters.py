@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
 from wsn_sim.errors import InputError
 from wsn_sim.inference.chain import Chain
@@ -102,7 +102,8 @@ def _swept(steps: Steps, schedule: Ints, initial: Floats, evidence: Floats, with
     count, length, states = evidence.shape
     trace = Trace.empty(length, count, states, with_logs)
     is_worth_unrolling = count == 1 and states <= 8 and length >= 20_000
-    sweep(steps, schedule, 0, Beliefs.of(initial, count), evidence, trace, (0,) * states * is_worth_unrolling)
+    unrolled = (0,) * states * is_worth_unrolling
+    sweep(steps, kernel_input(schedule), 0, Beliefs.of(initial, count), evidence, trace, unrolled)
     return trace
 
 

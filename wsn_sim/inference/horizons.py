@@ -56,6 +56,11 @@ class Horizons:
         return {int(kind): float(shares[kind]) for kind in np.flatnonzero(counts)}
 
     @property
+    def cycle(self) -> tuple[int, int]:
+        """How many horizons pass before their kinds repeat, and the horizon that they repeat from."""
+        return len(self._kinds), self._cycle_start
+
+    @property
     def kind_count(self) -> int:
         return len(np.unique(self._kinds))
 

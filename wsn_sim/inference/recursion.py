@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Floats, Ints, kernel_input
 from wsn_sim.compiling import allocating, compiled, in_order, inner
 
 SMALL = 2.0**-256
@@ -76,7 +76,8 @@ def log_of(probabilities: Floats) -> Floats:
 
 
 def prepare_steps(transitions: Floats) -> Steps:
-    dense, states = np.array(transitions, order="C", copy=None), transitions.shape[1]
+    dense = kernel_input(transitions)
+    states = transitions.shape[1]
     if dense.min() > SMALL * states:
         return Steps(
             dense, False, np.empty(0, np.uint64), np.empty(0, np.uint32), np.empty(0), np.empty((2, 0))

@@ -1,10 +1,14 @@
-"""A streaming filter that takes late evidence at the epoch where it belongs."""
+"""Streaming recursions that take late evidence at the epoch where it belongs.
+
+Each keeps the evidence and the prior of its last `history` epochs in rings, where epoch t has row t modulo
+their length, and runs again from the oldest epoch whose evidence changed.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
 from wsn_sim.inference.chain import Chain
 from wsn_sim.inference.recursion import Beliefs, Steps, Trace, advance, sweep
@@ -22,33 +26,71 @@ class LateEvidence(NamedTuple):
         return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, *shape)))
 
 
+class Answers(NamedTuple):
+    """What a recursion held at each epoch's deadline."""
+
+    filtered: Floats  # (n, S): of x[t]
+    predicted: Floats  # (n, S): of x[t+1]
+    impossible: Bools  # (n,): the epoch's evidence had probability zero, and was passed over
+
+    @classmethod
+    def empty(cls, count: int, states: int) -> "Answers":
+        return cls(np.empty((count, states)), np.empty((count, states)), np.zeros(count, bool))
+
+
+class _Block(NamedTuple):
+    first: int
+    on_time: Floats  # (n, S)
+    late: LateEvidence
+
+    @classmethod
+    def of(cls, first: int, on_time: Floats, late: LateEvidence | None) -> "_Block":
+        late = late or LateEvidence.none(on_time.shape[1])
+        return cls(first, kernel_input(on_time, float), LateEvidence._make(map(kernel_input, late)))
+
+
 class RevisingFilter:
-    """Keeps the last `history` epochs' beliefs, and filters again from the oldest whose evidence changed.
+    """The forward filter. Evidence is a log-likelihood."""
 
-    Evidence is a log-likelihood. With `linear`, it is instead a shift of the distribution, √p ⊙ φ, and
-    the recursion is the thesis's m ← B (m + φ) written for √p ⊙ m; `memory=False` makes that m ← B φ.
-    """
-
-    def __init__(self, chain: Chain, history: int = 0, *, linear: bool = False, memory: bool = True) -> None:
-        self._chain, self._linear, self._memory, self._epoch = chain, linear, memory, 0
-        self._priors = Beliefs.of(chain.initial * (not linear), history + 2)
+    def __init__(self, chain: Chain, history: int = 0) -> None:
+        self._chain = chain
+        self._next_epoch = 0
+        self._priors = Beliefs.of(chain.initial, history + 2)
         self._evidence = np.zeros((history + 2, 1, chain.states))
 
-    def feed(self, evidence: Floats, late: LateEvidence | None = None) -> tuple[Floats, Floats, Bools]:
-        """For each next epoch: the estimates of x[t] and x[t+1], and whether its evidence was impossible."""
-        chain, fresh = self._chain, np.ascontiguousarray(evidence, float)
-        late = LateEvidence._make(map(np.ascontiguousarray, late or LateEvidence.none(chain.states)))
-        first, self._epoch = self._epoch, self._epoch + len(fresh)
-        answers, step = Trace.empty(len(fresh), 1, chain.states), Trace.empty(1, 1, chain.states)
-        kept = self._priors, self._evidence
-        _feed(
-            chain.steps, chain.schedule, self._linear, self._memory, *kept, first, fresh, late, step, answers
-        )
-        return (
-            answers.filtered[:, 0],
-            answers.predicted[:, 0],
-            (answers.scales[1, :, 0] == 0) & (not self._linear),
-        )
+    def feed(self, evidence: Floats, late: LateEvidence | None = None) -> Answers:
+        """The answers of the next n epochs, from their on-time evidence (n, S)."""
+        chain = self._chain
+        block = _Block.of(self._next_epoch, evidence, late)
+        self._next_epoch += len(evidence)
+        answers = Answers.empty(len(evidence), chain.states)
+        step = Trace.empty(1, 1, chain.states)
+        _filter(chain.steps, kernel_input(chain.schedule), self._priors, self._evidence, block, step, answers)
+        return answers
+
+
+class LinearRecursion:
+    """The thesis's m ← B (m + φ), written for the shift √p ⊙ m of the distribution. Evidence is √p ⊙ φ.
+
+    Without `memory` it is the single-step design's m ← B φ (AlHajri 2023, chapters 3 and 4).
+    """
+
+    def __init__(self, chain: Chain, history: int = 0, *, memory: bool = True) -> None:
+        self._chain = chain
+        self._memory = memory
+        self._next_epoch = 0
+        self._shifts = np.zeros((history + 2, chain.states))
+        self._evidence = np.zeros((history + 2, 1, chain.states))
+
+    def feed(self, evidence: Floats, late: LateEvidence | None = None) -> Answers:
+        """The shifts of the next n epochs, from their on-time evidence (n, S)."""
+        chain = self._chain
+        block = _Block.of(self._next_epoch, evidence, late)
+        self._next_epoch += len(evidence)
+        answers = Answers.empty(len(evidence), chain.states)
+        schedule = kernel_input(chain.schedule)
+        _shift(chain.steps, schedule, self._memory, self._shifts, self._evidence, block, answers)
+        return answers
 
 
 @inner
@@ -57,44 +99,70 @@ def _copy(source: Floats, target: Floats) -> None:
         target[x] = source[x]
 
 
+@inner
+def _take_evidence(block: _Block, row: int, taken: int, evidence: Floats) -> tuple[int, int]:
+    """Put what one deadline knows in the ring. Returns the oldest epoch changed, and the late rows taken."""
+    late = block.late
+    epoch = block.first + row
+    oldest = epoch
+    _copy(block.on_time[row], evidence[epoch % len(evidence), 0])
+    while taken < len(late.epochs) and late.known_at[taken] <= epoch:
+        place = late.epochs[taken] % len(evidence)
+        for x in range(evidence.shape[2]):
+            evidence[place, 0, x] += late.rows[taken, x]
+        oldest = min(oldest, late.epochs[taken])
+        taken += 1
+    return oldest, taken
+
+
 @compiled
-def _feed(
+def _filter(
     steps: Steps,
     schedule: Ints,
-    linear: bool,
-    memory: bool,
     priors: Beliefs,
     evidence: Floats,
-    first: int,
-    fresh: Floats,
-    late: LateEvidence,
+    block: _Block,
     step: Trace,
-    answers: Trace,
+    answers: Answers,
 ) -> None:
-    """Row t, modulo their length, of `priors` and `evidence` belongs to epoch t."""
-    size, _, states = evidence.shape
+    ring = len(evidence)
     taken = 0
-    for row in range(len(fresh)):
-        oldest = epoch = first + row
-        _copy(fresh[row], evidence[epoch % size, 0])
-        while taken < len(late.epochs) and late.known_at[taken] <= epoch:
-            place = late.epochs[taken] % size
-            for x in range(states):
-                evidence[place, 0, x] += late.rows[taken, x]
-            oldest = min(oldest, late.epochs[taken])
-            taken += 1
+    for row in range(len(block.on_time)):
+        epoch = block.first + row
+        oldest, taken = _take_evidence(block, row, taken, evidence)
         for t in range(oldest, epoch + 1):
-            here, after = t % size, (t + 1) % size
+            here = t % ring
+            after = (t + 1) % ring
+            _copy(priors.plain[here], priors.plain[after])
+            _copy(priors.deep[here, 0], priors.deep[after, 0])
+            _copy(priors.deep[here, 1], priors.deep[after, 1])
             belief = Beliefs(priors.plain[after : after + 1], priors.deep[after : after + 1])
-            if linear:
-                for x in range(states):
-                    step.filtered[0, 0, x] = evidence[here, 0, x] + memory * priors.plain[here, x]
-                advance(steps, schedule[min(t, len(schedule) - 1)], step.filtered[0], belief.plain, ())
-            else:
-                _copy(priors.plain[here], priors.plain[after])
-                _copy(priors.deep[here, 0], priors.deep[after, 0])
-                _copy(priors.deep[here, 1], priors.deep[after, 1])
-                sweep(steps, schedule, t, belief, evidence[here : here + 1], step, ())
-        _copy(step.filtered[0, 0], answers.filtered[row, 0])
-        _copy(priors.plain[(epoch + 1) % size], answers.predicted[row, 0])
-        answers.scales[1, row, 0] = step.scales[1, 0, 0]
+            sweep(steps, schedule, t, belief, evidence[here : here + 1], step, ())
+        _copy(step.filtered[0, 0], answers.filtered[row])
+        _copy(priors.plain[(epoch + 1) % ring], answers.predicted[row])
+        answers.impossible[row] = step.scales[1, 0, 0] == 0
+
+
+@compiled
+def _shift(
+    steps: Steps,
+    schedule: Ints,
+    memory: bool,
+    shifts: Floats,
+    evidence: Floats,
+    block: _Block,
+    answers: Answers,
+) -> None:
+    ring = len(evidence)
+    taken = 0
+    for row in range(len(block.on_time)):
+        epoch = block.first + row
+        oldest, taken = _take_evidence(block, row, taken, evidence)
+        filtered = answers.filtered[row : row + 1]
+        for t in range(oldest, epoch + 1):
+            here = t % ring
+            after = (t + 1) % ring
+            for x in range(shifts.shape[1]):
+                filtered[0, x] = evidence[here, 0, x] + memory * shifts[here, x]
+            advance(steps, schedule[min(t, len(schedule) - 1)], filtered, shifts[after : after + 1], ())
+        _copy(shifts[(epoch + 1) % ring], answers.predicted[row])

@@ -1,103 +1,126 @@
-"""The two kinds of hidden process: one state that moves in time, or a field of states drawn afresh."""
+"""What a kind of hidden process provides. Shared code knows a process through these classes alone.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+A process has one or more *sites*, and each sensor watches one. A sensor's *evidence* for an epoch is a row of
+numbers, in a form of the process's choosing that adds across sensors: for a chain, a log-likelihood.
+Each kind is a frozen dataclass of arrays, so that it can be saved in a design file.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wsn_sim.arrays import Floats, Ints
-from wsn_sim.inference.chain import Chain, cumulative
-from wsn_sim.inference.filters import forward_filter
+from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.inference.revision import LateEvidence
 
-if TYPE_CHECKING:
-    from wsn_sim.inference.graphs import PairwiseField
+States = NDArray[Any]  # true states, an epoch to a row, in the process's own form
+NamedArrays = dict[str, NDArray[Any]]
 
-_SPREAD_RUNS = 256
-_LONGEST_AVERAGE = 4096
+
+class Score(NamedTuple):
+    """A figure's part in each epoch. The figure is the sum of `total` over the sum of `cases`."""
+
+    total: Floats  # (n,)
+    cases: Ints  # (n,): 0 where the truth is not known
 
 
 @dataclass(frozen=True, eq=False)
-class HiddenChain:
-    chain: Chain
-    sites = 1
+class Estimate(ABC):
+    """Beliefs about consecutive epochs. Every field is an array with an epoch to a row."""
+
+    @abstractmethod
+    def divergence(self, other: Self) -> Floats:
+        """KL(self ‖ other) for each epoch, in nats; the mean over sites."""
+
+    @abstractmethod
+    def scores(self, targets: States) -> dict[str, Score]:
+        """How well these beliefs fit the true states."""
+
+    @abstractmethod
+    def arrays(self, name: str) -> NamedArrays:
+        """For result files, under keys that start with `name`."""
+
+    def flags(self) -> dict[str, Bools]:
+        """Epochs that need a word of warning: "impossible", "unconverged" or "floored"."""
+        return {}
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], count: int) -> Self:
+        """The first `count` epochs of consecutive estimates."""
+        names = [field.name for field in fields(cls)]
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts])[:count] for name in names}
+        )
+
+
+class Estimator(Protocol):
+    def feed(self, evidence: Floats, late: LateEvidence | None = None) -> Any:
+        """The Estimate of the next n epochs, from their on-time evidence (n, sites, width)."""
+
+
+class Hindsight(NamedTuple):
+    """What a whole run's evidence says afterwards."""
+
+    figures: dict[str, float | None]
+    arrays: NamedArrays
+
+
+class Process(ABC):
+    """The server's view: how evidence becomes an estimate."""
 
     @property
-    def states(self) -> int:
-        return self.chain.states
+    @abstractmethod
+    def evidence_shape(self) -> tuple[int, int]:
+        """(sites, width)."""
+
+    @abstractmethod
+    def estimator(self, target: str, history: int = 0) -> Estimator:
+        """A new estimator from epoch 0, which accepts evidence up to `history` epochs late."""
+
+    @abstractmethod
+    def about(self, target: str) -> dict[str, Any]:
+        """Its part of a summary's `about`."""
+
+    def site_of(self, sensors: int) -> Ints:
+        """The site that each sensor watches: they all share one, or each has its own."""
+        return np.arange(sensors) % self.evidence_shape[0]
+
+    def hindsight(self, heard: Floats, everything: Floats, states: States) -> Hindsight | None:
+        """From the evidence that the server accepted, and that of every reading. None: it has none."""
+        return None
+
+
+class Hidden(Process):
+    """The simulator's view: a process that can also be sampled, and scored against."""
 
     @property
+    @abstractmethod
     def sample_epochs(self) -> int:
         """Enough epochs to judge a scheme by, and few enough to be quick."""
-        return min(max(2**22 // self.states, 8), 4096)
 
-    def site_of(self, sensors: int) -> Ints:
-        return np.zeros(sensors, np.int64)
+    @abstractmethod
+    def paths(self, lengths: Iterable[int], rng: np.random.Generator) -> Iterator[tuple[States, States]]:
+        """One run in consecutive pieces: each epoch's state, and what a prediction is scored against."""
 
-    def paths(self, lengths: Iterable[int], rng: np.random.Generator) -> Iterator[tuple[Ints, Ints]]:
-        """One path in consecutive pieces: x[t] and x[t+1] for each epoch t, both (n, 1)."""
-        state, first = int(np.searchsorted(cumulative(self.chain.initial), rng.random(), side="right")), 0
-        for length in lengths:
-            path = self.chain.walk(state, first, rng.random(length))[:, None]
-            yield path[:-1], path[1:]
-            state, first = int(path[-1, 0]), first + length
+    @abstractmethod
+    def unheard(self, epochs: Ints, target: str) -> Estimate:
+        """The estimates of a server that hears nothing."""
 
-    def posteriors(self, evidence: Floats, target: str) -> Floats:
-        """Each epoch's estimate (n, 1, S) from a run's log-likelihoods (n, 1, S)."""
-        result = forward_filter(self.chain.initial, self.chain, evidence[:, 0])
-        return (result.predicted if target == "predict" else result.filtered)[:, None]
+    def notes(self) -> list[str]:
+        """Sentences that a user should read before a run."""
+        return []
 
-    def mean_marginals(self, epochs: int) -> Floats:
-        """The state's distribution (1, S), averaged over a run."""
-        followed = min(epochs, _LONGEST_AVERAGE)
-        marginals = self.chain.marginals(followed)
-        return (marginals[:-1].sum(axis=0) + (epochs - followed) * marginals[-2:].mean(axis=0))[None] / epochs
+    def columns(self, server: Any, targets: States) -> Mapping[str, Any]:
+        """Its own columns of epochs.parquet. A masked entry is null."""
+        return {}
 
-    def run_means(self, values: Floats, epochs: int, rng: np.random.Generator) -> Floats:
-        """Draws of the mean, over a run and over sensors, of `values[sensor, state]`."""
-        by_state, followed = values.mean(axis=0), min(epochs, _LONGEST_AVERAGE)
-        means = np.array([by_state[next(self.paths([followed], rng))[0]].mean() for _ in range(_SPREAD_RUNS)])
-        return _shrunk(means, followed / epochs)
+    def figures(self, scores: dict[str, float | None]) -> dict[str, float | None]:
+        """The summary's figures, from the mean of each score."""
+        return scores
 
-
-@dataclass(frozen=True, eq=False)
-class HiddenField:
-    field: "PairwiseField"
-    sites: int
-    states: int
-
-    @property
-    def sample_epochs(self) -> int:
-        """Far fewer than a chain's: each is slow to infer, and averages over all its sites."""
-        return max(2048 // self.sites, 8)
-
-    def site_of(self, sensors: int) -> Ints:
-        return np.arange(sensors)
-
-    def paths(self, lengths: Iterable[int], rng: np.random.Generator) -> Iterator[tuple[Ints, Ints]]:
-        """Fields (n, K) in consecutive pieces, twice over: an epoch's estimate is of that epoch's field."""
-        for length in lengths:
-            fields = self.field.sample(length, rng)
-            yield fields, fields
-
-    def posteriors(self, evidence: Floats, target: str) -> Floats:
-        return self.field.marginals(evidence).probabilities
-
-    @cached_property
-    def prior(self) -> Floats:
-        return self.field.marginals(np.zeros((1, self.sites, self.states))).probabilities[0]
-
-    def mean_marginals(self, epochs: int) -> Floats:
-        return self.prior
-
-    def run_means(self, values: Floats, epochs: int, rng: np.random.Generator) -> Floats:
-        fields = self.field.sample(_SPREAD_RUNS, rng)
-        return _shrunk(values[np.arange(self.sites), fields].mean(axis=1), 1 / epochs)
-
-
-def _shrunk(means: Floats, variance_ratio: float) -> Floats:
-    return means.mean() + (means - means.mean()) * np.sqrt(variance_ratio)
-
-
-Hidden = HiddenChain | HiddenField
+    def posteriors(self, arrays: NamedArrays) -> NamedArrays:
+        """A run's arrays as posteriors.npz holds them."""
+        return arrays

@@ -1,48 +1,87 @@
-"""A loaded model, and the readings that a run of it gives."""
+"""A loaded model of any kind, and the readings that a run of it gives."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wsn_sim.arrays import Ints
-from wsn_sim.models.hidden import Hidden
-from wsn_sim.models.sensors import MISSING, SensorBank
+from wsn_sim.arrays import Floats, Ints
+from wsn_sim.models.hidden import Hidden, States
 
-UNKNOWN = -1
+Windows = NDArray[Any]  # readings, with one epoch's window on the last axis
+
+
+class Sensors(Protocol):
+    """All of a model's sensors, whatever they read."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def window(self) -> int:
+        """The most readings that a sensor takes in an epoch."""
+
+    @property
+    def missing_value(self) -> float:
+        """What stands for a reading that is missing."""
+
+    @property
+    def raw_bits(self) -> Ints:
+        """The plain width of each sensor's window."""
+
+    def sample(self, states: States, rng: np.random.Generator) -> Windows:
+        """Readings (n, K, W) given each epoch's state."""
+
+    def evidence(self, readings: Windows, site_of: Ints) -> Floats:
+        """The evidence (n, sites, width) of all the readings (n, K, W)."""
+
+    def windows_of(self, number: int, readings: Windows) -> Windows:
+        """One sensor's part of the readings (n, K, W), without the slots that it does not use."""
 
 
 class Recording(NamedTuple):
-    symbols: Ints  # (T, K, W)
-    states: Ints  # (T, sites), UNKNOWN where nobody labelled them
-    next_states: Ints  # (T, sites): what a prediction made after each epoch is scored against
+    readings: Windows  # (T, K, W)
+    states: States
+    next_states: States  # what a prediction made after each epoch is scored against
+
+
+HiddenKind = TypeVar("HiddenKind", bound=Hidden, covariant=True)
+SensorKind = TypeVar("SensorKind", bound=Sensors, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    hidden: Hidden
-    sensors: SensorBank
+class Model(Generic[HiddenKind, SensorKind]):
+    hidden: HiddenKind
+    sensors: SensorKind
     sensor_names: list[str] | None
     state_names: list[str] | None
     missing: float  # the chance that a sampled reading is missing
     recording: Recording | None  # replayed in place of sampling
-    training_symbols: Ints | None  # (N, K, W): a fitted model's own training rows
+    training: Windows | None  # (N, K, W): a fitted model's own training rows
     covered_epochs: int | None  # where transitions or a recording run out
     fingerprint: str  # changes whenever anything above does
+
+    @property
+    def site_of(self) -> Ints:
+        return self.hidden.site_of(self.sensors.count)
 
     def recordings(self, lengths: Sequence[int], seed: np.random.SeedSequence) -> Iterator[Recording]:
         """A run in consecutive pieces: the replayed recording, or else a fresh sample."""
         if self.recording is None:
-            yield from self.samples(lengths, seed)
+            yield from self._samples(lengths, seed)
             return
         for end, length in zip(np.cumsum(lengths), lengths, strict=True):
             yield Recording(*(array[end - length : end] for array in self.recording))
 
-    def samples(self, lengths: Sequence[int], seed: np.random.SeedSequence) -> Iterator[Recording]:
+    def _samples(self, lengths: Sequence[int], seed: np.random.SeedSequence) -> Iterator[Recording]:
         path_rng, reading_rng, missing_rng = np.random.default_rng(seed).spawn(3)
         for states, next_states in self.hidden.paths(lengths, path_rng):
-            symbols = self.sensors.sample(states, reading_rng)
+            readings = self.sensors.sample(states, reading_rng)
             if self.missing:
-                symbols[missing_rng.random(symbols.shape) < self.missing] = MISSING
-            yield Recording(symbols, states, next_states)
+                readings[missing_rng.random(readings.shape) < self.missing] = self.sensors.missing_value
+            yield Recording(readings, states, next_states)
+
+
+AnyModel = Model[Hidden, Sensors]

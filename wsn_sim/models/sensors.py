@@ -1,14 +1,19 @@
-"""Sensors: how readings are drawn from a state, and what they say about it."""
+"""Sensors with a finite set of readings: how these are drawn from a state, and what they say about it."""
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Floats, Ints, kernel_input
+from wsn_sim.cache import read_only
 from wsn_sim.compiling import compiled
 from wsn_sim.inference.chain import cumulative
 from wsn_sim.inference.recursion import log_of
+from wsn_sim.models.discrete import DiscreteHidden
+from wsn_sim.models.model import Model
 
 MISSING = -1
 
@@ -51,70 +56,95 @@ class Sensor:
         return np.bincount((symbols + self.offsets)[present], each, len(table)) @ table
 
 
+@dataclass(frozen=True, eq=False)
 class SensorBank:
     """All of a model's sensors. A channel is one emission table; sensors and slots may share channels."""
 
-    def __init__(
-        self, emission: Floats, channels: Ints, sizes: Ints, exponents: Floats, can_miss: bool
-    ) -> None:
-        """`emission` is (C, S, Y); `channels` (K, W) names each slot's channel, or -1 for an unused slot.
+    channels: Ints  # (K, W): each slot's channel, or -1 for an unused slot
+    alphabets: Ints  # (K, W): how many values each slot's reading can take
+    starts: Ints  # (C + 1,): where each channel's rows start in `log_table`
+    log_table: Floats  # (rows, S)
+    cumulative: Floats  # (C, S, Y): running sums of the emission, to draw readings from
+    first_alike: Ints  # (K,): the first sensor with the same model
+    can_miss: bool
+    missing_value = MISSING
 
-        `emission` is overwritten, as it may be most of the memory that there is.
+    @classmethod
+    def of(cls, emission: Floats, channels: Ints, sizes: Ints, exponents: Floats, can_miss: bool) -> Self:
+        """From `emission` (C, S, Y), which is overwritten, as it may be most of the memory that there is.
+
+        Channel c has `sizes[c]` symbols, and its likelihood is raised to `exponents[c]`.
         """
-        self.count, self.window = channels.shape
-        self.can_miss = can_miss
-        self._channels = np.ascontiguousarray(channels, np.int64)
-        self.alphabets = np.where(channels >= 0, sizes[channels], 0)
-        self._starts = np.concatenate([[0], np.cumsum(sizes)])
-        self._offsets = self._starts[np.maximum(channels, 0)]
-        self._log_table = np.zeros((self._starts[-1], emission.shape[1]))
-        self.table_bytes = self._log_table.nbytes
+        alphabets = np.where(channels >= 0, sizes[channels], 0)
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        log_table = np.zeros((starts[-1], emission.shape[1]))
         for channel in np.flatnonzero(exponents):
-            rows = self._log_table[self._starts[channel] : self._starts[channel + 1]]
-            rows[:] = exponents[channel] * log_of(emission[channel, :, : sizes[channel]].T)
-        contents = [
-            hashlib.sha1(table.tobytes() + power.tobytes()).digest()
-            for table, power in zip(emission, exponents, strict=True)
-        ]
+            logs = log_of(emission[channel, :, : sizes[channel]].T)
+            log_table[starts[channel] : starts[channel + 1]] = exponents[channel] * logs
+        first_alike = _first_alike(emission, exponents, channels, alphabets)
         for table in emission:
             table[:] = cumulative(table)
-        self._cumulative = np.ascontiguousarray(emission)
-        content = np.unique(contents, return_inverse=True)[1]
-        slots = np.hstack([content[channels], self.alphabets])
-        _, firsts, kinds = np.unique(slots, axis=0, return_index=True, return_inverse=True)
-        self.first_alike: Ints = firsts[kinds.ravel()]  # the first sensor with the same model
+        channels = np.ascontiguousarray(channels, np.int64)
+        return cls(
+            channels, alphabets, starts, log_table, np.ascontiguousarray(emission), first_alike, can_miss
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.channels)
+
+    @property
+    def window(self) -> int:
+        return self.channels.shape[1]
 
     @property
     def raw_bits(self) -> Ints:
-        """The plain width of each sensor's window."""
         return _widths(self.alphabets, self.can_miss).sum(axis=1)
 
+    @cached_property
+    def _slots(self) -> list[int]:
+        return (self.channels >= 0).sum(axis=1).tolist()
+
     def __getitem__(self, number: int) -> Sensor:
-        channels = self._channels[number]
-        used = channels[channels >= 0]
-        first, end = self._starts[used.min()], self._starts[used.max() + 1]
-        return Sensor(
-            self._log_table[first:end],
-            self._starts[used] - first,
-            self.alphabets[number, : len(used)],
-            self.can_miss,
+        used = self.channels[number, : self._slots[number]]
+        first = self.starts[used.min()]
+        end = self.starts[used.max() + 1]
+        alphabets = self.alphabets[number, : len(used)]
+        return read_only(
+            Sensor(self.log_table[first:end], self.starts[used] - first, alphabets, self.can_miss)
         )
+
+    def windows_of(self, number: int, readings: Ints) -> Ints:
+        return readings[:, number, : self._slots[number]]
 
     def sample(self, states: Ints, rng: np.random.Generator, sensors: Ints | slice = slice(None)) -> Ints:
         """Readings (n, K, W) given each epoch's state (n, 1), or each sensor's own (n, K)."""
-        channels = self._channels[sensors]
-        _, state_count, symbol_count = self._cumulative.shape
+        channels = self.channels[sensors]
+        _, state_count, symbol_count = self.cumulative.shape
         rows = np.maximum(channels, 0) * state_count + states[..., None]
         symbols = np.zeros(rows.shape, np.int32)
-        _bisect(
-            self._cumulative.reshape(-1, symbol_count), rows.ravel(), rng.random(rows.size), symbols.ravel()
-        )
+        tables = kernel_input(self.cumulative.reshape(-1, symbol_count))
+        _bisect(tables, rows.ravel(), rng.random(rows.size), symbols.ravel())
         symbols[:, channels < 0] = MISSING
         return symbols
 
-    def evidence(self, symbols: Ints, site_of: Ints) -> Floats:
+    def evidence(self, readings: Ints, site_of: Ints) -> Floats:
         """The log-likelihood (n, sites, S) of every reading (n, K, W), each added to its sensor's site."""
-        return _sum_rows(self._log_table, self._offsets, site_of, symbols)
+        return _sum_rows(self.log_table, self.starts[np.maximum(self.channels, 0)], site_of, readings)
+
+
+DiscreteModel = Model[DiscreteHidden, SensorBank]
+
+
+def _first_alike(emission: Floats, exponents: Floats, channels: Ints, alphabets: Ints) -> Ints:
+    digests = [
+        hashlib.sha1(table.tobytes() + power.tobytes()).digest()
+        for table, power in zip(emission, exponents, strict=True)
+    ]
+    _, channel_kinds = np.unique(digests, return_inverse=True)
+    traits = np.hstack([channel_kinds[channels], alphabets])
+    _, firsts, kinds = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+    return firsts[kinds.ravel()]
 
 
 def _widths(alphabets: Ints, can_miss: bool) -> Ints:
@@ -123,7 +153,8 @@ def _widths(alphabets: Ints, can_miss: bool) -> Ints:
 
 def _sum_rows(table: Floats, offsets: Ints, site_of: Ints, symbols: Ints) -> Floats:
     totals = np.empty((len(symbols), site_of[-1] + 1, table.shape[1]))
-    _add_rows(np.ascontiguousarray(table), offsets, site_of, np.ascontiguousarray(symbols, np.int32), totals)
+    symbols = kernel_input(symbols, np.int32)
+    _add_rows(kernel_input(table), kernel_input(offsets), kernel_input(site_of), symbols, totals)
     return totals
 
 

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from wsn_sim.network.topology import Topology as Topology
     from wsn_sim.network.topology import place_network as place_network
     from wsn_sim.network.totals import Totals as Totals
-    from wsn_sim.network.traffic import Payload as Payload
     from wsn_sim.network.traffic import Traffic as Traffic
 
 __all__ = ["EnergySettings", "FaultSettings", "NetworkSettings"]
@@ -43,7 +42,7 @@ _LAZY = {
     "spec": ("NetworkSpec",),
     "topology": ("Topology", "place_network"),
     "totals": ("Totals",),
-    "traffic": ("Payload", "Traffic"),
+    "traffic": ("Traffic",),
 }
 
 

@@ -12,8 +12,8 @@ from wsn_sim.network.meter import Meter
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.radios.base import REROUTED, Radio, Sending
 from wsn_sim.network.station import Alarm, Station
-from wsn_sim.network.traffic import CarriedRecord, Payload, records_in
-from wsn_sim.wire import Fragmenter, Frame
+from wsn_sim.network.traffic import CarriedRecord, records_in
+from wsn_sim.wire import Fragmenter, Frame, Summand
 
 _NEVER = 2**63 - 1
 
@@ -199,10 +199,10 @@ class Node(Station):
             by_epoch[record.epoch].append(record)
         for group in by_epoch.values():
             # Equal sums of different sensors are different parts, so parts are told apart by identity.
-            payloads = [record.total or Payload(record.value, record.bits, 1) for record in group]
+            payloads = [record.total or Summand(record.value, record.bits, 1) for record in group]
             parts = {id(payload): payload for payload in payloads}
             if len(parts) > 1:
-                total = Payload(*combine(list(parts.values())))
+                total = Summand(*combine(list(parts.values())))
                 for record in group:
                     record.total = total
                     record.value = total.value

@@ -3,18 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.wire import Frame, RecordFormat
-
-
-class Payload(NamedTuple):
-    """A bit string, and how many sensors' messages it sums."""
-
-    value: int
-    bits: int
-    count: int  # type: ignore[assignment]
+from wsn_sim.wire import Frame, RecordFormat, Summand
 
 
 @dataclass(frozen=True)
@@ -30,7 +22,7 @@ class Traffic:
     send_fraction: Floats  # the share of epochs with a record; exactly 1 for a sensor that is never silent
     readings: Floats  # taken in an epoch, on average
     # For summing relays: the sum of one epoch's payloads, and the length of a sum of so many messages.
-    combine: Callable[[Sequence[Payload]], Payload] | None = None
+    combine: Callable[[Sequence[Summand]], Summand] | None = None
     sum_bits: Callable[[int], int] | None = None
 
     @cached_property
@@ -61,7 +53,7 @@ class CarriedRecord:
     bits: int
     payload_bits: int
     hops: int = 0
-    total: Payload | None = None  # the sum that it has joined, one object for all of its contributors
+    total: Summand | None = None  # the sum that it has joined, one object for all of its contributors
 
     @property
     def is_silent(self) -> bool:

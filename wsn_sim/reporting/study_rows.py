@@ -14,7 +14,7 @@ BUDGETS = ("encoder.bits", "encoder.rank", "encoder.max_bits", "encoder.bits_per
 REFERENCES = ("raw", "thesis")
 COLUMNS = {
     "information_lost": "Information lost",
-    "payload_bits": "Payload (bits)",
+    "payload_bits": "Summand (bits)",
     "air_time_s": "Air time",
     "energy_j": "Energy",
     "latency_p95_s": "Latency, p95",

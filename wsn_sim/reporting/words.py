@@ -117,7 +117,7 @@ MEASURES = {
     "floored_share": Measure("Epochs with a floored posterior", percent),
     **{f"{who}accuracy": Measure("Accuracy", percent) for who in ("", "exact_", "prior_")},
     **{f"{who}log_loss": Measure("Log loss (nats)", number) for who in ("", "exact_", "prior_")},
-    "payload_bits": Measure("Payload (bits a sensor an epoch)", number),
+    "payload_bits": Measure("Summand (bits a sensor an epoch)", number),
     "message_bits": Measure("Bits in a sent message", number),
     "send_share": Measure("Sensor-epochs that sent", percent),
     "air_bits": Measure("Bits on the air", bits),

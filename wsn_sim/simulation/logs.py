@@ -5,48 +5,49 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import polars as pl
 
-from wsn_sim.models.model import UNKNOWN
 from wsn_sim.network import DELIVERED, FATES
-from wsn_sim.simulation.measures import Answered, MessageRows, Observer
+from wsn_sim.parquet import ParquetLog
+from wsn_sim.simulation.observers import Answered, MessageRows, Observer
 from wsn_sim.simulation.setup import Setup
 from wsn_sim.units import TICKS_PER_SECOND
 
-EPOCHS_FILE, MESSAGES_FILE = "epochs.parquet", "messages.parquet"
+EPOCHS_FILE = "epochs.parquet"
+MESSAGES_FILE = "messages.parquet"
 
 
-class Logs(Observer, ExitStack):
-    """A row for each epoch, and a row for each message. Leaving the `with` block completes the files."""
+class Logs(Observer):
+    """A row for each epoch, and a row for each message. The files are complete once `files` is closed."""
 
-    def __init__(self, folder: Path, setup: Setup) -> None:
-        super().__init__()
-        self._folder, self._setup = folder, setup
-        self._sensor_names = pa.array(setup.plan.names[: setup.world.model.sensors.count], pa.string())
-        self._writers: dict[str, pq.ParquetWriter] = {}
+    def __init__(self, folder: Path, setup: Setup, files: ExitStack) -> None:
+        self._setup = setup
+        self._sensor_names = pl.Series(
+            setup.plan.names[: setup.world.model.sensors.count], dtype=pl.Categorical
+        )
+        self._outcomes = pl.Series(FATES, dtype=pl.Categorical)
+        self._epochs = files.enter_context(ParquetLog(folder / EPOCHS_FILE))
+        self._messages = files.enter_context(ParquetLog(folder / MESSAGES_FILE))
 
     def answered(self, block: Answered) -> None:
-        truth, unknown = block.truth, block.known == 0
+        truth = block.truth
+        never = np.zeros(len(truth.epochs), bool)
+        scores = {
+            name: np.ma.array(score.total / np.maximum(score.cases, 1), mask=score.cases == 0)
+            for name, score in block.scores.items()
+        }
         columns = {
-            "replication": np.full(len(block.kl), block.replication, np.int32),
+            "replication": np.full(len(truth.epochs), block.replication, np.int32),
             "epoch": truth.epochs,
             "time_s": truth.epochs * self._setup.plan.period_ticks / TICKS_PER_SECOND,
             "kl": block.kl,
             "kl_prior": truth.kl_prior,
-            **{
-                name: pa.array(sums / np.maximum(block.known, 1), mask=unknown)
-                for name, sums in block.scores.items()
-            },
-            "floored": block.server.floored,
-            "impossible": block.server.impossible | truth.exact.impossible,
+            **scores,
+            "floored": block.flags.get("floored", never),
+            "impossible": block.flags.get("impossible", never),
+            **self._setup.world.model.hidden.columns(block.server, truth.targets),
         }
-        if not self._setup.world.is_spatial:
-            columns["true_state"] = pa.array(
-                truth.targets[:, 0].astype(np.int32), mask=truth.targets[:, 0] == UNKNOWN
-            )
-            columns["server_state"] = block.server.probabilities[:, 0].argmax(axis=1).astype(np.int32)
-        self._write(EPOCHS_FILE, columns)
+        self._epochs.append(_table(columns))
 
     def settled(self, replication: int, rows: MessageRows) -> None:
         undelivered = rows.fate != DELIVERED
@@ -54,21 +55,22 @@ class Logs(Observer, ExitStack):
         columns = {
             "replication": np.full(len(rows.epoch), replication, np.int32),
             "epoch": rows.epoch,
-            "sensor": pa.DictionaryArray.from_arrays(rows.sensor.astype(np.int32), self._sensor_names),
+            "sensor": self._sensor_names.gather(rows.sensor),
             "payload_bits": rows.bits.astype(np.int32),
             "sampled_s": rows.sampled_ticks / TICKS_PER_SECOND,
-            "outcome": pa.DictionaryArray.from_arrays(rows.fate.astype(np.int8), FATES),
-            "latency_s": pa.array(latency_s, mask=undelivered),
+            "outcome": self._outcomes.gather(rows.fate.astype(np.int32)),
+            "latency_s": np.ma.array(latency_s, mask=undelivered),
             "hops": rows.hops.astype(np.int32),
-            "epochs_late": pa.array(rows.epochs_late, mask=undelivered),
+            "epochs_late": np.ma.array(rows.epochs_late, mask=undelivered),
         }
-        self._write(MESSAGES_FILE, columns)
+        self._messages.append(_table(columns))
 
-    def _write(self, name: str, columns: dict[str, Any]) -> None:
-        table = pa.table(columns)
-        if name not in self._writers:
-            repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            writer = pq.ParquetWriter(self._folder / name, table.schema, use_dictionary=repeating)
-            self._writers[name] = self.enter_context(writer)
-        if len(table):
-            self._writers[name].write_table(table)
+
+def _table(columns: dict[str, Any]) -> pl.DataFrame:
+    """Masked entries become nulls."""
+    series = []
+    for name, values in columns.items():
+        if np.ma.isMaskedArray(values):
+            values = pl.Series(values.data.copy()).scatter(np.flatnonzero(values.mask), None)
+        series.append(pl.Series(name, values))
+    return pl.DataFrame(series)

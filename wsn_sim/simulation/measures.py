@@ -1,112 +1,20 @@
-"""What is measured in one replication, in memory that does not grow with it."""
+"""The figures of one replication, in memory that does not grow with it. They leave out the warm-up."""
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
-from wsn_sim.inference.filters import SMALLEST_PROBABILITY, kl_divergence
-from wsn_sim.inference.revision import LateEvidence
-from wsn_sim.models.model import UNKNOWN
 from wsn_sim.network import DELIVERED, FATES, PENDING, Totals
-from wsn_sim.simulation.estimators import Estimate
+from wsn_sim.simulation.latencies import Latencies
+from wsn_sim.simulation.observers import Answered, MessageRows, Observer
 from wsn_sim.simulation.setup import Setup
-from wsn_sim.simulation.world import Truth
-from wsn_sim.units import TICKS_PER_SECOND
 
 Figures = dict[str, float | None]
-JUDGED = ("", "exact_", "prior_")
 _NO_INFORMATION = 1e-13  # nats: below this, the ratio of two KLs is rounding over rounding
-_MANTISSA_BITS = 12
-
-
-class MessageRows(NamedTuple):
-    """Messages whose fate is known."""
-
-    epoch: Ints
-    sensor: Ints
-    bits: Ints
-    sampled_ticks: Ints
-    settled_ticks: Ints
-    fate: Ints
-    hops: Ints
-    epochs_late: Ints
-
-
-@dataclass(frozen=True)
-class Answered:
-    """A block of epochs that the server has answered."""
-
-    replication: int
-    truth: Truth
-    server: Estimate
-    evidence: Floats
-    late: LateEvidence
-
-    @cached_property
-    def kl(self) -> Floats:
-        return kl_divergence(self.truth.exact.probabilities, self.server.probabilities).mean(axis=1)
-
-    @cached_property
-    def known(self) -> Ints:
-        """For each epoch, how many sites' true states are known."""
-        return (self.truth.targets != UNKNOWN).sum(axis=1)
-
-    @cached_property
-    def scores(self) -> dict[str, Floats]:
-        """Accuracy and log loss for each epoch, summed over its known sites."""
-        targets, scores = self.truth.targets, {}
-        estimates = self.server.probabilities, self.truth.exact.probabilities, self.truth.prior
-        for prefix, probabilities in zip(JUDGED, estimates, strict=True):
-            chances = np.take_along_axis(probabilities, targets[..., None], axis=2)[..., 0]
-            losses = -np.log(np.clip(chances, SMALLEST_PROBABILITY, 1))
-            scores[f"{prefix}accuracy"] = (probabilities.argmax(axis=2) == targets).sum(axis=1)
-            scores[f"{prefix}log_loss"] = losses.sum(axis=1, where=targets != UNKNOWN)
-        return scores
-
-
-class Observer:
-    def answered(self, block: Answered) -> None:
-        """Called for each block of epochs, in order."""
-
-    def settled(self, replication: int, rows: MessageRows) -> None:
-        """Called with each message once."""
-
-
-class Latencies:
-    """A histogram with bins 0.025% wide that keeps each bin's mean, so that distinct values stay exact."""
-
-    def __init__(self) -> None:
-        self._bins = np.empty(0, np.int64)
-        self.counts: Any = np.empty(0)
-        self._sums: Any = np.empty(0)
-
-    def add(self, ticks: Floats, counts: Floats | None = None) -> None:
-        counts = np.ones(len(ticks)) if counts is None else counts
-        bins = np.concatenate([self._bins, ticks.view(np.int64) >> (52 - _MANTISSA_BITS)])
-        self._bins, places = np.unique(bins, return_inverse=True)
-        self.counts = np.bincount(places, np.concatenate([self.counts, counts]))
-        self._sums = np.bincount(places, np.concatenate([self._sums, ticks * counts]))
-
-    @property
-    def values_s(self) -> Floats:
-        return self._sums / self.counts / TICKS_PER_SECOND
-
-    def mean_s(self) -> float | None:
-        return ratio(self._sums.sum() / TICKS_PER_SECOND, self.counts.sum())
-
-    def quantile_s(self, share: float) -> float | None:
-        """Interpolated between neighbours in rank, as `numpy.quantile` does."""
-        if not len(self.counts):
-            return None
-        rank = share * (self.counts.sum() - 1)
-        low, high = self.values_s[
-            np.searchsorted(np.cumsum(self.counts), [np.floor(rank), np.ceil(rank)], "right")
-        ]
-        return float(low + (high - low) * (rank % 1))
+#: Every summary has these, as null where the kind of process has no such score.
+_COMMON_SCORES = [prefix + name for prefix in ("", "exact_", "prior_") for name in ("accuracy", "log_loss")]
 
 
 @dataclass(frozen=True)
@@ -127,96 +35,120 @@ def information_lost(kl: float, kl_prior: float) -> float | None:
 
 class Tally(Observer):
     def __init__(self, setup: Setup) -> None:
-        self._setup, self._sensors = setup, setup.world.model.sensors.count
+        self._setup = setup
+        self._sensors = setup.world.model.sensors.count
+        self._epochs = setup.world.epochs - setup.warmup_epochs
         self._sums: Counter[str] = Counter()
+        self._score_totals: Counter[str] = Counter()
+        self._score_counts: Counter[str] = Counter()
         self._fates = np.zeros((self._sensors, len(FATES)), np.int64)
-        self._bits, self._latencies = np.zeros(self._sensors), Latencies()
+        self._bits = np.zeros(self._sensors)
+        self._latencies = Latencies()
 
     def answered(self, block: Answered) -> None:
-        truth, server = block.truth, block.server
-        series = block.scores | {
-            "kl": block.kl,
-            "kl_prior": truth.kl_prior,
-            "known": block.known,
-            "floored": server.floored,
-            "impossible": server.impossible | truth.exact.impossible,
-            "unconverged": server.unconverged | truth.exact.unconverged,
-        }
-        if (link := self._setup.design.link) and link.index_specific:
-            weights = link.prediction_weights(truth.epochs)
+        truth = block.truth
+        counted = slice(max(self._setup.warmup_epochs - truth.first, 0), None)
+        series: dict[str, Any] = {"kl": block.kl, "kl_prior": truth.kl_prior, **block.flags}
+        if (weights := self._setup.design.schemes[0].emphasis(truth.epochs)) is not None:
             series |= {
                 "weight": weights,
                 "weighted": weights * block.kl,
                 "weighted_prior": weights * truth.kl_prior,
             }
-        self._sums.update({name: values.sum().item() for name, values in series.items()})
+        self._sums.update({name: values[counted].sum().item() for name, values in series.items()})
+        for name, score in block.scores.items():
+            self._score_totals[name] += score.total[counted].sum().item()
+            self._score_counts[name] += score.cases[counted].sum().item()
 
     def settled(self, replication: int, rows: MessageRows) -> None:
+        rows = rows.where(rows.epoch >= self._setup.warmup_epochs)
         np.add.at(self._fates.ravel(), rows.sensor * len(FATES) + rows.fate, 1)
         self._bits += np.bincount(rows.sensor, rows.bits, self._sensors)
         self._sums["late"] += int((rows.epochs_late > 0).sum())
-        self._sums["unused"] += int((rows.epochs_late > self._setup.history).sum())
+        self._sums["unused"] += int((rows.epochs_late > self._setup.agreed.history).sum())
         self._latencies.add((rows.settled_ticks - rows.sampled_ticks)[rows.fate == DELIVERED].astype(float))
 
     def outcome(self, totals: Totals) -> Outcome:
-        sums, epochs, by_fate = self._sums, self._setup.world.epochs, self._fates.sum(axis=0).tolist()
-        offered, delivered, pending = sum(by_fate), by_fate[DELIVERED], by_fate[PENDING]
-        figures: Figures = {
-            "kl_mean": sums["kl"] / epochs,
-            "kl_prior": sums["kl_prior"] / epochs,
-            "information_lost": information_lost(sums["kl"] / epochs, sums["kl_prior"] / epochs),
-            **{
-                p + name: ratio(sums[p + name], sums["known"])
-                for p in JUDGED
-                for name in ("accuracy", "log_loss")
-            },
-            "payload_bits": float(self._bits.sum()) / (epochs * self._sensors),
-            "message_bits": ratio(self._bits.sum(), offered),
-            "send_share": offered / (epochs * self._sensors),
-            "air_bits": totals.air_bits,
-            "air_time_s": totals.air_time_s,
-            "messages_offered": offered,
-            "messages_delivered": delivered,
-            "messages_dropped": offered - delivered - pending,
-            "messages_pending": pending,
-            "messages_late": sums["late"],
-            "messages_unused": sums["unused"],
-            "delivery_ratio": ratio(delivered, offered),
-            "latency_mean_s": self._latencies.mean_s(),
-            "latency_p50_s": self._latencies.quantile_s(0.5),
-            "latency_p95_s": self._latencies.quantile_s(0.95),
-            "energy_j": totals.energy_j,
-            "lifetime_days": totals.lifetime_days,
-            "floored_share": sums["floored"] / epochs if self._setup.design.linear else None,
-            "kl_weighted": ratio(sums["weighted"], sums["weight"]),
-            "kl_weighted_prior": ratio(sums["weighted_prior"], sums["weight"]),
-            "epochs_impossible": sums["impossible"],
-            "epochs_unconverged": sums["unconverged"],
-        }
-        drops = {name: count for name, count in zip(FATES, by_fate, strict=True) if count}
+        figures = self._estimate_figures() | self._traffic_figures(totals) | self._warning_figures()
+        by_fate = dict(zip(FATES, self._fates.sum(axis=0).tolist(), strict=True))
         breakdowns: dict[str, Any] = {
-            "drops": {name: count for name, count in drops.items() if name not in ("delivered", "pending")},
+            "drops": {
+                fate: count
+                for fate, count in by_fate.items()
+                if count and fate not in ("delivered", "pending")
+            },
             "air_split_bits": totals.air_split,
             "energy_by_state_j": totals.energy_by_state_j,
         }
         return Outcome(figures, breakdowns, totals.nodes | self._node_columns(), self._latencies)
 
-    def _node_columns(self) -> dict[str, list[Any]]:
-        offered, delivered, pending = (
-            self._fates.sum(axis=1),
-            self._fates[:, DELIVERED],
-            self._fates[:, PENDING],
-        )
-        encoders, others = self._setup.design.encoders, len(self._setup.plan.names) - self._sensors
-        counts = {
+    def _estimate_figures(self) -> Figures:
+        kl_mean = self._sums["kl"] / self._epochs
+        kl_prior = self._sums["kl_prior"] / self._epochs
+        scores = {name: ratio(total, self._score_counts[name]) for name, total in self._score_totals.items()}
+        return {
+            "kl_mean": kl_mean,
+            "kl_prior": kl_prior,
+            "information_lost": information_lost(kl_mean, kl_prior),
+            **dict.fromkeys(_COMMON_SCORES),
+            **self._setup.world.model.hidden.figures(scores),
+        }
+
+    def _traffic_figures(self, totals: Totals) -> Figures:
+        sensor_epochs = self._epochs * self._sensors
+        counts = {name: int(column.sum()) for name, column in self._message_counts().items()}
+        offered = counts["messages_offered"]
+        return {
+            "payload_bits": float(self._bits.sum()) / sensor_epochs,
+            "message_bits": ratio(self._bits.sum(), offered),
+            "send_share": offered / sensor_epochs,
+            "frame_share": totals.own_frames / sensor_epochs,
+            "air_bits": totals.air_bits,
+            "air_time_s": totals.air_time_s,
+            **counts,
+            "messages_late": self._sums["late"],
+            "messages_unused": self._sums["unused"],
+            "delivery_ratio": ratio(counts["messages_delivered"], offered),
+            "latency_mean_s": self._latencies.mean_s(),
+            "latency_p50_s": self._latencies.quantile_s(0.5),
+            "latency_p95_s": self._latencies.quantile_s(0.95),
+            "energy_j": totals.energy_j,
+            "lifetime_days": totals.lifetime_days,
+        }
+
+    def _warning_figures(self) -> Figures:
+        sums = self._sums
+        return {
+            "floored_share": sums["floored"] / self._epochs if "floored" in sums else None,
+            "kl_weighted": ratio(sums["weighted"], sums["weight"]),
+            "kl_weighted_prior": ratio(sums["weighted_prior"], sums["weight"]),
+            "epochs_impossible": sums["impossible"],
+            "epochs_unconverged": sums["unconverged"],
+        }
+
+    def _message_counts(self) -> dict[str, Any]:
+        """For each sensor."""
+        offered = self._fates.sum(axis=1)
+        delivered = self._fates[:, DELIVERED]
+        pending = self._fates[:, PENDING]
+        return {
             "messages_offered": offered,
             "messages_delivered": delivered,
             "messages_dropped": offered - delivered - pending,
             "messages_pending": pending,
-            "payload_bits": self._bits / self._setup.world.epochs,
         }
-        traits = {"scheme": "name", "rank": "rank", "table_bytes": "table_bytes", "operations": "operations"}
-        return {name: column.tolist() + [0] * others for name, column in counts.items()} | {
-            name: [getattr(each, trait) for each in encoders] + [None] * others
-            for name, trait in traits.items()
+
+    def _node_columns(self) -> dict[str, list[Any]]:
+        """Relays and the sink come after the sensors, and have no messages or scheme."""
+        schemes = self._setup.design.schemes
+        others = len(self._setup.plan.names) - self._sensors
+        counts = self._message_counts() | {"payload_bits": self._bits / self._epochs}
+        cost_of = {scheme: scheme.cost for scheme in set(schemes)}
+        traits: dict[str, list[Any]] = {
+            "scheme": [scheme.name for scheme in schemes],
+            "rank": [cost_of[scheme].rank for scheme in schemes],
+            "table_bytes": [cost_of[scheme].table_bytes for scheme in schemes],
+            "operations": [cost_of[scheme].operations for scheme in schemes],
         }
+        columns = {name: column.tolist() + [0] * others for name, column in counts.items()}
+        return columns | {name: column + [None] * others for name, column in traits.items()}

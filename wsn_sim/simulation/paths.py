@@ -1,79 +1,83 @@
 """Whole paths from the start of the first replication: for pictures, hindsight, and `--save-posteriors`."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
-from wsn_sim.inference.filters import kl_divergence
+from wsn_sim.arrays import Floats
 from wsn_sim.limits import require_memory
-from wsn_sim.models.model import UNKNOWN
-from wsn_sim.simulation.estimators import in_hindsight
-from wsn_sim.simulation.measures import Answered, Observer, ratio
+from wsn_sim.models.hidden import Estimate, Hindsight, NamedArrays
+from wsn_sim.simulation.observers import Answered, Observer
 from wsn_sim.simulation.setup import Setup
+from wsn_sim.simulation.world import Truth
 
-_EXCERPT_EPOCHS, _EXCERPT_CELLS = 2000, 2**19
+_EXCERPT_EPOCHS = 2000
+_EXCERPT_CELLS = 2**19
+_BYTES_A_CELL = 80  # ten arrays of doubles, while hindsight is worked out
 
 
 class Paths(Observer):
+    """Keeps the first `epochs` epochs."""
+
     def __init__(self, setup: Setup, epochs: int) -> None:
-        hidden = setup.world.model.hidden
-        needed_bytes = 80 * epochs * hidden.sites * hidden.states
-        require_memory("Keeping the posteriors", needed_bytes, scales_with="epochs", count=epochs)
-        self._setup, self._hidden = setup, hidden
-        self.kl = np.zeros(epochs)
-        self._exact, self._server, self._heard, self._all = np.zeros((4, epochs, hidden.sites, hidden.states))
-        self._states, self._targets = np.zeros((2, epochs, hidden.sites), np.int64)
+        shape = setup.world.model.hidden.evidence_shape
+        self._cells = math.prod(shape)
+        require_memory(
+            "Keeping the posteriors", _BYTES_A_CELL * epochs * self._cells, scales_with="epochs", count=epochs
+        )
+        self._setup = setup
+        self._epochs = epochs
+        self._truths: list[Truth] = []
+        self._estimates: list[Estimate] = []
+        self._heard = np.zeros((epochs, *shape))  # all the evidence that the server accepted
 
     def answered(self, block: Answered) -> None:
         if block.replication > 0:
             return
-        truth, late, world = block.truth, block.late, self._setup.world
-        if (count := min(len(self.kl) - truth.first, len(block.kl))) > 0:
-            everything = world.model.sensors.evidence(truth.symbols[:count], world.site_of)
-            kept = self.kl, self._exact, self._server, self._heard, self._all, self._states, self._targets
-            new = block.kl, truth.exact.probabilities, block.server.probabilities, block.evidence, everything
-            for path, piece in zip(kept, (*new, truth.states, truth.targets), strict=True):
-                path[truth.first : truth.first + count] = piece[:count]
-        within = late.epochs < len(self.kl)
-        np.add.at(self._heard, late.epochs[within], late.rows[within])
+        if (first := block.truth.first) < self._epochs:
+            self._truths.append(block.truth)
+            self._estimates.append(block.server)
+            on_time = block.answer.on_time[: self._epochs - first]
+            self._heard[first : first + len(on_time)] = on_time
+        late = block.answer.late
+        is_kept = late.epochs < self._epochs
+        np.add.at(self._heard, late.epochs[is_kept], late.rows[is_kept])
+
+    def truth(self, epochs: int) -> Truth:
+        return Truth.joined(self._truths, epochs)
+
+    def server(self, epochs: int) -> Estimate:
+        return self._estimates[0].joined(self._estimates, epochs)
 
     @cached_property
-    def _servers_hindsight(self) -> tuple[Ints, Floats | None] | None:
-        return None if self._setup.design.linear else in_hindsight(self._hidden, self._heard)
+    def _hindsight(self) -> Hindsight | None:
+        model = self._setup.world.model
+        truth = self.truth(self._epochs)
+        everything: Floats = model.sensors.evidence(truth.readings, model.site_of)
+        return self._setup.design.process.hindsight(self._heard, everything, truth.states)
 
     def hindsight(self) -> dict[str, Any] | None:
-        """How far the server's best path and smoother are from those given every reading."""
-        if self._servers_hindsight is None:
-            return None
-        (path, smoothed), (exact_path, exact_smoothed) = (
-            self._servers_hindsight,
-            in_hindsight(self._hidden, self._all),
-        )
-        known = (self._states != UNKNOWN).sum()
-        has_smoother = smoothed is not None and exact_smoothed is not None
-        return {
-            "epochs": len(self.kl),
-            "path_agreement": float((path == exact_path).mean()),
-            "path_accuracy": ratio((path == self._states).sum(), known),
-            "exact_path_accuracy": ratio((exact_path == self._states).sum(), known),
-            "smoother_kl": float(kl_divergence(exact_smoothed, smoothed).mean()) if has_smoother else None,  # type: ignore[arg-type]
-        }
+        """How far the server's view of the whole run is from the one given every reading."""
+        return None if self._hindsight is None else {"epochs": self._epochs} | self._hindsight.figures
 
-    def posteriors(self) -> dict[str, Any]:
-        arrays: dict[str, Any] = {"exact": self._exact, "server": self._server, "states": self._states}
-        if self._servers_hindsight is not None:
-            arrays["map_path"], smoothed = self._servers_hindsight
-            arrays |= {} if smoothed is None else {"smoothed": smoothed}
-        return (
-            arrays if self._setup.world.is_spatial else {name: array[:, 0] for name, array in arrays.items()}
+    def posteriors(self) -> NamedArrays:
+        truth = self.truth(self._epochs)
+        arrays = (
+            truth.exact.arrays("exact")
+            | self.server(self._epochs).arrays("server")
+            | {"states": truth.states}
         )
+        if self._hindsight is not None:
+            arrays |= self._hindsight.arrays
+        return self._setup.world.model.hidden.posteriors(arrays)
 
-    def excerpt(self) -> dict[str, Any]:
+    def excerpt(self) -> NamedArrays:
         """The first epochs, small enough to keep with every result."""
-        count = min(_EXCERPT_EPOCHS, max(_EXCERPT_CELLS // self._exact[0].size, 1))
-        beliefs = {"exact": self._exact, "server": self._server}
-        return {name: array[:count].astype(np.float32) for name, array in beliefs.items()} | {
-            "targets": self._targets[:count]
+        epochs = min(self._epochs, _EXCERPT_EPOCHS, max(_EXCERPT_CELLS // self._cells, 1))
+        truth = self.truth(epochs)
+        beliefs = truth.exact.arrays("exact") | self.server(epochs).arrays("server")
+        return {name: array.astype(np.float32) for name, array in beliefs.items()} | {
+            "targets": truth.targets
         }

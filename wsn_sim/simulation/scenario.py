@@ -4,11 +4,12 @@ import inspect
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, field_validator
 
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.errors import InputError, suggestion
@@ -16,11 +17,21 @@ from wsn_sim.limits import MAX_EPOCHS, MAX_REPLICATIONS
 from wsn_sim.models.settings import ModelSettings
 from wsn_sim.network.settings import EnergySettings, FaultSettings, NetworkSettings
 from wsn_sim.settings import Section
-from wsn_sim.units import POSITIVE, TIME, Seconds
+from wsn_sim.units import POSITIVE, TIME, Seconds, ticks
 
 DEFAULT_EPOCHS = 1000
 _DEFAULTS: Any = {}  # a section that is left out
 FILE_KEYS = ("model.file", "model.observations", "encoder.scheme", "encoder.projection", "network.nodes")
+
+
+def _epochs_or_time(given: Any) -> int | float:
+    if isinstance(given, Integral) and int(given) < 0:
+        raise ValueError("cannot be negative")
+    return int(given) if isinstance(given, Integral) else TIME.parse(given)
+
+
+def _as_written(value: int | float) -> int | str:
+    return value if isinstance(value, int) else str(value)
 
 
 class ServerSettings(Section):
@@ -63,6 +74,10 @@ class Scenario(Section):
     seed: int = Field(0, ge=0, description="Of what a replication redraws: hidden path, readings, channel.")
     epochs: int | None = Field(
         None, ge=1, le=MAX_EPOCHS, description="Default: 1000, or all that are recorded."
+    )
+    warmup: Annotated[int | float, PlainValidator(_epochs_or_time), PlainSerializer(_as_written)] = Field(
+        0,
+        description='Epochs at the start, or a time such as "5 min", that the figures leave out.',
     )
     period: Annotated[Seconds, POSITIVE] = Field(
         TIME.parse("1 s"), description="A sensor makes at most one message in each."
@@ -107,6 +122,24 @@ class Scenario(Section):
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """A copy with dotted keys replaced. None puts a key back to its default."""
         return type(self)(**_changed(self.model_dump(exclude_unset=True), values))
+
+    def with_raw_readings(self) -> Self:
+        """The baseline: the same model and network, with every reading sent as it is."""
+        changes: dict[str, Any] = {"encoder": {"scheme": "raw"}}
+        if self.network.relay == "sum":
+            changes["network.relay"] = "pack"  # readings cannot be added up
+        return self.with_values(changes)
+
+    def warmup_epochs(self, epochs: int) -> int:
+        """The epochs that start within the warm-up, in a run of this length."""
+        count = (
+            self.warmup
+            if isinstance(self.warmup, int)
+            else -(-ticks(self.warmup) // max(ticks(self.period), 1))
+        )
+        if count >= epochs:
+            raise InputError(f"warmup takes {count:,} epochs, and the run has only {epochs:,}.")
+        return count
 
     def to_toml(self, folder: Path, *, complete: bool = False) -> str:
         """As a file kept in `folder`. With `complete`, defaults are written out too."""

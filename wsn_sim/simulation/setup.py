@@ -1,22 +1,30 @@
 """Everything that is settled before a run starts, and shared by its replications."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from wsn_sim.encoders.design import Design
+from wsn_sim.encoders.designing import design_schemes
+from wsn_sim.encoders.request import Request
+from wsn_sim.encoders.scheme import TAG_BITS, Design
 from wsn_sim.encoders.settings import EncoderSettings
-from wsn_sim.encoders.values import Projection
 from wsn_sim.limits import require_memory
-from wsn_sim.models.hidden import HiddenField
-from wsn_sim.network import NetworkPlan, Payload, Traffic, largest_message_bits, plan_network
-from wsn_sim.simulation.liveness import TAG_BITS
+from wsn_sim.network import (
+    NetworkPlan,
+    NetworkSpec,
+    Topology,
+    Traffic,
+    largest_message_bits,
+    place_network,
+    plan_network,
+)
+from wsn_sim.server import NetworkDesign
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.world import World
 from wsn_sim.threads import one_thread
 from wsn_sim.watcher import Watcher
+from wsn_sim.wire import RecordFormat
 
 
 @dataclass(frozen=True)
@@ -24,72 +32,125 @@ class Setup:
     scenario: Scenario
     encoder: EncoderSettings  # with bits = "fit" worked out
     world: World
-    design: Design
     plan: NetworkPlan
+    agreed: NetworkDesign  # all that the server is told
     notes: list[str]
 
     @property
-    def history(self) -> int:
-        return min(self.scenario.server.history, self.world.epochs)
+    def design(self) -> Design:
+        return self.agreed.design
+
+    @property
+    def warmup_epochs(self) -> int:
+        return self.plan.topology.spec.warmup_epochs
+
+
+class _Notes:
+    """Sentences for the user: said at once, and kept for the summary."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self.said: list[str] = []
+
+    def say(self, *sentences: str) -> None:
+        self.said += sentences
+        for sentence in sentences:
+            self._watcher.note(sentence)
 
 
 @one_thread()
 def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
     watcher = watcher or Watcher()
-    notes: list[str] = []
-
-    def say(*sentences: str) -> None:
-        notes.extend(sentences)
-        for sentence in sentences:
-            watcher.note(sentence)
-
-    encoder, world = scenario.encoder, World.of(scenario)
-    model, hidden = world.model, world.model.hidden
-    history = min(scenario.server.history, world.epochs)
-    ring_bytes = history * (32 * hidden.states + model.sensors.count)
-    require_memory("The server's history", ring_bytes, scales_with="epochs of it", count=history)
+    notes = _Notes(watcher)
+    encoder = scenario.encoder
+    world = World.of(scenario)
+    history = _history(scenario, world)
     if encoder.plugin_file:
         watcher.note(f"Running the Python file {encoder.plugin_file}.")
     if ignored := encoder.ignored_keys():
-        say(f"The {encoder.scheme} scheme does not use {', '.join(f'encoder.{key}' for key in ignored)}.")
-    if isinstance(hidden, HiddenField) and not hidden.field.exact:
-        say("The field is too wide for exact inference, so the reference is approximate too.")
+        notes.say(
+            f"The {encoder.scheme} scheme does not use {', '.join(f'encoder.{key}' for key in ignored)}."
+        )
+    notes.say(*world.model.hidden.notes())
 
-    summing = scenario.network.relay == "sum"
-    tag_bits = TAG_BITS if encoder.send_fraction < 1 and not summing else 0
-    if encoder.send_fraction < 1 and summing:
-        say("A sum carries no sequence numbers, so the server does not read silence as evidence.")
-    sections = scenario.network, scenario.energy, scenario.faults
-    shape: dict[str, Any] = {
-        "sensors": model.sensors.count,
-        "sensor_names": model.sensor_names,
-        "period_s": scenario.period,
-        "deadline_s": scenario.deadline_s,
-    }
+    topology = _with_useful_relay(topology_of(scenario, world), encoder, world, notes)
+    summing = topology.spec.network.relay == "sum"
+    may_be_silent = encoder.send_fraction < 1
+    if may_be_silent and summing:
+        notes.say("A sum carries no sequence numbers, so the server does not read silence as evidence.")
     if encoder.bits == "fit":
-        fitting = min(largest_message_bits(*sections, **shape, tag_bits=tag_bits), encoder.max_bits or 2**62)
+        tag_bits = TAG_BITS if may_be_silent and not summing else 0
+        carried = largest_message_bits(topology, tag_bits, may_be_silent, self_delimiting=encoder.is_built_in)
+        fitting = min(carried, encoder.max_bits or carried)
         encoder = encoder.model_copy(update={"bits": fitting, "max_bits": fitting})
-        say(f"The network can carry {fitting:,} bits a message on time.")
+        notes.say(f"The network can carry {fitting:,} bits a message on time.")
 
-    design = world.designer.design(
-        encoder, summing, lambda share: watcher.progress("Designing encoders", share)
+    def show_progress(share: float) -> None:
+        watcher.progress("Designing encoders", share)
+
+    design = design_schemes(Request(world.model, world.target, world.epochs, encoder, summing, show_progress))
+    plan = plan_network(topology, _traffic(design, topology, world))
+    notes.say(*plan.notes)
+    agreed = NetworkDesign(design, plan.frame_format, plan.deadline_ticks, history, plan.names)
+    return Setup(scenario, encoder, world, plan, agreed, notes.said)
+
+
+def topology_of(scenario: Scenario, world: World) -> Topology:
+    spec = NetworkSpec(
+        network=scenario.network,
+        energy=scenario.energy,
+        faults=scenario.faults,
+        sensors=world.model.sensors.count,
+        sensor_names=world.model.sensor_names,
+        period_s=scenario.period,
+        deadline_s=scenario.deadline_s,
+        epochs=world.epochs,
+        warmup_epochs=scenario.warmup_epochs(world.epochs),
     )
-    traffic = _traffic(design, encoder, tag_bits, model.sensors.window, summing)
-    plan = plan_network(*sections, **shape, epochs=world.epochs, traffic=traffic)
-    say(*plan.notes)
-    return Setup(scenario, encoder, world, design, plan, notes)
+    return place_network(spec)
 
 
-def _traffic(
-    design: Design, settings: EncoderSettings, tag_bits: int, readings: int, summing: bool
-) -> Traffic:
-    longest, mean = np.array([(each.max_bits, each.mean_bits) for each in design.encoders]).T + tag_bits
-    shared = design.ungated[0]
-    adding: dict[str, Any] = {}
-    if summing and isinstance(shared, Projection):
+def _history(scenario: Scenario, world: World) -> int:
+    history = min(scenario.server.history, world.epochs)
+    _, width = world.model.hidden.evidence_shape
+    ring_bytes = history * (32 * width + world.model.sensors.count)
+    require_memory("The server's history", ring_bytes, scales_with="epochs of it", count=history)
+    return history
 
-        def combine(payloads: Sequence[Payload]) -> Payload:
-            return Payload(*shared.code.add(payloads))
 
-        adding = {"combine": combine, "sum_bits": shared.code.sum_bits}
-    return Traffic(longest.astype(np.int64), mean, tag_bits, settings.send_fraction, readings, **adding)
+def _with_useful_relay(topology: Topology, encoder: EncoderSettings, world: World, notes: _Notes) -> Topology:
+    """Summing constrains every sensor's message, so it is used only where it can pay."""
+    if topology.spec.network.relay != "sum":
+        return topology
+    if not topology.has_relays:
+        return topology.with_relay("forward")
+    is_free_to_choose = encoder.scheme == "auto" and encoder.rank is None and encoder.bits != "fit"
+    if is_free_to_choose and (encoder.budget or math.inf) >= world.model.sensors.raw_bits.min():
+        notes.say(
+            "Raw readings fit the budget and are shorter than a sum's terms, so relays pack them instead."
+        )
+        return topology.with_relay("pack")
+    return topology
+
+
+def _traffic(design: Design, topology: Topology, world: World) -> Traffic:
+    size_of = {scheme: scheme.size for scheme in set(design.schemes)}
+    sizes = [size_of[scheme] for scheme in design.schemes]
+    paces = [scheme.pace for scheme in design.schemes]
+    max_bits = np.array([size.max_bits for size in sizes], np.int64)
+    record_format = RecordFormat.of(
+        ends=[size.ends for size in sizes],
+        tag_bits=np.where(design.heartbeat_epochs > 0, TAG_BITS, 0),
+        usual_bits=np.array([round(size.mean_bits) for size in sizes]),
+        shared_frames=topology.shares_frames,
+    )
+    code = design.schemes[0].sum_code
+    return Traffic(
+        record_format=record_format,
+        max_bits=max_bits,
+        mean_bits=np.array([size.mean_bits for size in sizes], float),
+        send_fraction=np.array([pace.send_share for pace in paces]),
+        readings=np.array([pace.sample_share * world.model.sensors.window for pace in paces]),
+        combine=code.add if code else None,
+        sum_bits=code.sum_bits if code else None,
+    )

@@ -1,18 +1,26 @@
 """From replications to one summary: means, Student-t intervals, and what the run was made from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.folders import FORMAT_VERSION, file_hash
-from wsn_sim.models.hidden import HiddenField
 from wsn_sim.simulation.measures import Figures
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
 from wsn_sim.version import __version__
+
+#: Figures that are ratios, each with its denominator. A mean of ratios would give a quiet run too much
+#: weight.
+_WHOLE_OF = {
+    "information_lost": "kl_prior",
+    "message_bits": "messages_offered",
+    "delivery_ratio": "messages_offered",
+    "latency_mean_s": "messages_delivered",
+}
 
 
 def mean_and_interval(values: Sequence[float | None]) -> tuple[float | None, float | None]:
@@ -30,10 +38,33 @@ def mean_and_interval(values: Sequence[float | None]) -> tuple[float | None, flo
     return float(np.mean(known)), float(stdtrit(len(known) - 1, 0.975) * error)
 
 
+def ratio_and_interval(parts: Sequence[float], wholes: Sequence[float]) -> tuple[float, float | None]:
+    """The ratio R of the totals, and the half-width of its 95% interval if it varies.
+
+    By the delta method, R varies as the mean of (part − R × whole) / mean whole (Cochran 1977, chapter 6).
+
+    >>> ratio_and_interval([1, 6], [2, 8])
+    (0.7, 1.016...)
+    """
+    pooled = sum(parts) / sum(wholes)
+    residuals = (np.asarray(parts) - pooled * np.asarray(wholes)) / np.mean(wholes)
+    _, half_width = mean_and_interval(residuals.tolist())
+    return pooled, half_width
+
+
 def summarised(replications: Sequence[Figures]) -> tuple[Figures, Figures]:
-    """Each figure's mean, and each one's half-width."""
-    both = {name: mean_and_interval([figures[name] for figures in replications]) for name in replications[0]}
-    return {name: pair[0] for name, pair in both.items()}, {name: pair[1] for name, pair in both.items()}
+    """Each figure over all replications, and the half-width of each one's interval."""
+    centres: Figures = {}
+    half_widths: Figures = {}
+    for name in replications[0]:
+        values = [figures[name] for figures in replications]
+        if name in _WHOLE_OF and len(set(values)) > 1:
+            wholes = [figures[_WHOLE_OF[name]] or 0 for figures in replications]
+            parts = [(value or 0) * whole for value, whole in zip(values, wholes, strict=True)]
+            centres[name], half_widths[name] = ratio_and_interval(parts, wholes)
+        else:
+            centres[name], half_widths[name] = mean_and_interval(values)
+    return centres, half_widths
 
 
 def mean_breakdowns(replications: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, float]]:
@@ -56,42 +87,44 @@ def provenance(scenario: Scenario) -> dict[str, Any]:
 
 def description(setup: Setup) -> dict[str, Any]:
     """What was simulated, for readers of a result who do not have its input files."""
-    scenario, model, encoders = setup.scenario, setup.world.model, setup.design.encoders
-    hidden, raw_bits = model.hidden, model.sensors.raw_bits
+    scenario = setup.scenario
+    model = setup.world.model
+    schemes = setup.design.schemes
+    costs = [scheme.cost for scheme in set(schemes)]
 
-    def most(trait: str) -> int | None:
-        return max((value for each in encoders if (value := getattr(each, trait)) is not None), default=None)
+    def most(values: Iterable[int | None]) -> int | None:
+        return max((value for value in values if value is not None), default=None)
 
-    field = hidden.field if isinstance(hidden, HiddenField) else None
     return {
         "epochs": setup.world.epochs,
+        "warmup_epochs": setup.warmup_epochs,
         "replications": scenario.replications,
         "period_s": float(scenario.period),
         "deadline_s": float(scenario.deadline_s),
-        "target": "field" if field else scenario.target,
-        "states": hidden.states,
         "state_names": model.state_names,
         "sensors": model.sensors.count,
         "window": model.sensors.window,
         "replayed": model.recording is not None,
-        "raw_bits": float(raw_bits.mean()),
-        "scheme": scenario.encoder.scheme if scenario.encoder.is_built_in else encoders[0].name,
-        "schemes_chosen": dict(Counter(each.name for each in encoders)),
+        "raw_bits": float(model.sensors.raw_bits.mean()),
+        "scheme": scenario.encoder.scheme if scenario.encoder.is_built_in else schemes[0].name,
+        "schemes_chosen": dict(Counter(scheme.name for scheme in schemes)),
         "bits": setup.encoder.bits,
         "send_fraction": setup.encoder.send_fraction,
-        "linear": setup.design.linear,
-        "rank": most("rank"),
-        "table_bytes": most("table_bytes"),
-        "operations": most("operations"),
+        "rank": most(cost.rank for cost in costs),
+        "table_bytes": most(cost.table_bytes for cost in costs),
+        "operations": most(cost.operations for cost in costs),
         "radio": scenario.network.radio,
         "access": scenario.network.access,
-        "relay": scenario.network.relay,
+        "relay": setup.plan.frame_format.relay,
         "layout": scenario.network.layout,
         "jitter_s": setup.plan.jitter_s,
+        "header_bytes": setup.plan.frame_format.header.size_bytes,
         "radio_only": scenario.energy.radio_only,
-        "inference": field.method if field else "forward filter",
-        "reference_exact": field.exact if field else True,
-        "field_sampler": field.sampler if field else None,
+        # The process replaces those of these three that differ for it.
+        "linear": False,
+        "reference_exact": True,
+        "field_sampler": None,
+        **setup.design.process.about(scenario.target),
     }
 
 
@@ -106,10 +139,8 @@ def remarks(settings: EncoderSettings, is_replay: bool, figures: Figures) -> lis
         said.append(f"Loopy propagation did not converge in {count:g} epochs.")
     if count := figures["messages_unused"]:
         said.append(f"{count:g} messages came later than server.history allows, and were not used.")
-    if (
-        isinstance(settings.bits, int | float)
-        and (bits := figures["message_bits"] or 0) > settings.bits + 1e-9
-    ):
+    bits = figures["message_bits"] or 0
+    if isinstance(settings.bits, int | float) and bits > settings.bits + 1e-9:
         said.append(f"Messages took {bits:.4g} bits on average, over the cap of {settings.bits:g}.")
     if (share := figures["send_share"] or 0) > settings.send_fraction:
         said.append(

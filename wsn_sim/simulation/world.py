@@ -1,22 +1,20 @@
 """What every budget and network shares: the model, its readings, and the exact answer."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.encoders.design import Designer
+from wsn_sim.cache import cached
 from wsn_sim.errors import InputError
-from wsn_sim.inference.filters import kl_divergence
-from wsn_sim.models.hidden import HiddenChain, HiddenField
-from wsn_sim.models.load import load_model, model_fingerprint
-from wsn_sim.models.model import Model
+from wsn_sim.models.hidden import Estimate, States
+from wsn_sim.models.load import Neighbours, load_model
+from wsn_sim.models.model import AnyModel, Windows
 from wsn_sim.network import deploy
-from wsn_sim.simulation.estimators import Estimate, new_estimator
 from wsn_sim.simulation.scenario import DEFAULT_EPOCHS, Scenario
-from wsn_sim.threads import one_thread
 
 READINGS_STREAM, CHANNEL_STREAM = 0, 1
 _KEPT_BYTES = 2**26  # a replication's truth is kept for the next budget only if it is this small
@@ -26,102 +24,104 @@ _POTTS_SITES = 64
 class Truth(NamedTuple):
     """A block of epochs as they really were."""
 
-    first: int
-    symbols: Ints  # (n, K, W)
-    states: Ints  # (n, sites): x[t]
-    targets: Ints  # (n, sites): the state that the estimate made after epoch t is of
-    exact: Estimate
-    prior: Floats  # (n, sites, S): the estimate of a server that hears nothing
-    kl_prior: Floats  # (n,)
+    epochs: Ints  # (n,), consecutive
+    readings: Windows  # (n, K, W)
+    states: States  # x[t]
+    targets: States  # the state that the estimate made after epoch t is of
+    exact: Estimate  # given every reading
+    unheard: Estimate  # given none
+    kl_prior: Floats  # (n,): the divergence between those two
 
     @property
-    def epochs(self) -> Ints:
-        return self.first + np.arange(len(self.symbols))
+    def first(self) -> int:
+        return int(self.epochs[0])
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Truth"], count: int) -> "Truth":
+        """The first `count` epochs of consecutive blocks."""
+
+        def join(parts: Sequence[Any]) -> Any:
+            return (
+                parts[0].joined(parts, count)
+                if isinstance(parts[0], Estimate)
+                else np.concatenate(parts)[:count]
+            )
+
+        return cls._make(map(join, zip(*blocks, strict=True)))
 
 
-class _Recent:
-    """The last few things made, by key."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._kept = size, OrderedDict[Hashable, Any]()
-
-    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        self._kept[key] = self._kept.pop(key) if key in self._kept else make()
-        while len(self._kept) > self._size:
-            self._kept.popitem(last=False)
-        return self._kept[key]
-
-
-_models, _worlds = _Recent(2), _Recent(2)
-
-
+@dataclass(frozen=True, eq=False)
 class World:
-    @one_thread()
-    def __init__(self, model: Model, target: str, epochs: int) -> None:
-        self.model, self.target, self.epochs = model, target, epochs
-        self.designer = Designer(model, target, epochs)
-        self.site_of = model.hidden.site_of(model.sensors.count)
-        sensors, self._cells = model.sensors, model.hidden.sites * model.hidden.states
-        # Long enough that each sensor's array calls are cheap for each message; short enough to stay small.
-        by_messages = max(2**15 // sensors.count, min(256, 2**19 // sensors.count))
-        by_size = min(2**18 // self._cells, 2**23 // (sensors.count * sensors.window))
-        self.block_epochs = max(min(by_messages, by_size), 8)
-        self._truths = _Recent(2)
+    model: AnyModel
+    target: str
+    epochs: int
+    block_epochs: int  # epochs that are sampled, encoded and inferred at a time
 
     @classmethod
     def of(cls, scenario: Scenario) -> "World":
-        """The scenario's world; the same object as last time, if nothing that it depends on has changed."""
         model = model_of(scenario)
-        covered, epochs = model.covered_epochs, scenario.epochs
-        if epochs is None:
-            epochs = (
-                len(model.recording.symbols)
-                if model.recording
-                else min(covered or DEFAULT_EPOCHS, DEFAULT_EPOCHS)
-            )
-        # Filtering the last epoch takes no further transition.
-        elif covered and epochs > covered + (scenario.target == "filter" and model.recording is None):
-            source = "model.observations holds" if model.recording else "the model's transitions cover"
-            raise InputError(f"epochs is {epochs}, but {source} only {covered}.")
-        key = model.fingerprint, scenario.target, epochs
-        return _worlds.get(key, lambda: cls(model, scenario.target, epochs))
+        return cls(model, scenario.target, _run_epochs(scenario, model), _block_epochs(model))
 
     def truth(self, seed: int, replication: int) -> Iterator[Truth]:
-        sensors = self.model.sensors
-        if self.epochs * (16 * self._cells + 4 * sensors.count * sensors.window) > _KEPT_BYTES:
+        model = self.model
+        epoch_bytes = (
+            16 * math.prod(model.hidden.evidence_shape) + 4 * model.sensors.count * model.sensors.window
+        )
+        if self.epochs * epoch_bytes > _KEPT_BYTES:
             return self._sample(seed, replication)
-        key = None if self.model.recording else (seed, replication)
-        return iter(self._truths.get(key, lambda: list(self._sample(seed, replication))))
+        draw = None if model.recording else (seed, replication)
+        key = model.fingerprint, self.target, self.epochs, self.block_epochs, draw
+        return iter(cached("truth", key, lambda: list(self._sample(seed, replication))))
 
     def _sample(self, seed: int, replication: int) -> Iterator[Truth]:
-        hidden, ahead = self.model.hidden, int(self.target == "predict")
+        model = self.model
         firsts = range(0, self.epochs, self.block_epochs)
         lengths = [min(self.block_epochs, self.epochs - first) for first in firsts]
-        recordings = self.model.recordings(lengths, stream(seed, replication, READINGS_STREAM))
-        estimator = new_estimator(hidden, self.target)
-        for first, (symbols, states, next_states) in zip(firsts, recordings, strict=True):
-            exact = estimator.feed(self.model.sensors.evidence(symbols, self.site_of))
-            if isinstance(hidden, HiddenChain):
-                prior = hidden.chain.marginals_at(first + ahead + np.arange(len(symbols)))[:, None]
-            else:
-                prior = np.broadcast_to(hidden.prior, exact.probabilities.shape)
-            kl_prior = kl_divergence(exact.probabilities, prior).mean(axis=1)
-            yield Truth(first, symbols, states, next_states if ahead else states, exact, prior, kl_prior)
-
-    @property
-    def is_spatial(self) -> bool:
-        return isinstance(self.model.hidden, HiddenField)
+        pieces = model.recordings(lengths, stream(seed, replication, READINGS_STREAM))
+        estimator = model.hidden.estimator(self.target)
+        for first, piece in zip(firsts, pieces, strict=True):
+            epochs = first + np.arange(len(piece.readings))
+            targets = piece.next_states if self.target == "predict" else piece.states
+            exact = estimator.feed(model.sensors.evidence(piece.readings, model.site_of))
+            unheard = model.hidden.unheard(epochs, self.target)
+            yield Truth(
+                epochs, piece.readings, piece.states, targets, exact, unheard, exact.divergence(unheard)
+            )
 
 
 def stream(seed: int, replication: int, purpose: int) -> np.random.SeedSequence:
     return np.random.SeedSequence(seed, spawn_key=(purpose, replication, 0))
 
 
-def model_of(scenario: Scenario) -> Model:
-    settings, neighbours = scenario.model, None
-    if settings.generator == "potts":
-        network = scenario.network
-        sites = settings.sensors or (None if network.layout == "file" else _POTTS_SITES)
-        deployment = deploy(network, sites, settings.sensor_names)
-        neighbours = deployment.sensors, deployment.neighbours(settings.reach)
-    return _models.get(model_fingerprint(settings, neighbours), lambda: load_model(settings, neighbours))
+def model_of(scenario: Scenario) -> AnyModel:
+    settings = scenario.model
+    if settings.generator != "potts":
+        return load_model(settings)
+    sites = settings.sensors or (None if scenario.network.layout == "file" else _POTTS_SITES)
+    deployment = deploy(scenario.network, sites, settings.sensor_names)
+    return load_model(settings, Neighbours(deployment.sensors, deployment.neighbours(settings.reach)))
+
+
+def _run_epochs(scenario: Scenario, model: AnyModel) -> int:
+    covered = model.covered_epochs
+    if scenario.epochs is None:
+        return (
+            len(model.recording.readings)
+            if model.recording
+            else min(covered or DEFAULT_EPOCHS, DEFAULT_EPOCHS)
+        )
+    # Filtering the last epoch takes no further transition.
+    spare = scenario.target == "filter" and model.recording is None
+    if covered and scenario.epochs > covered + spare:
+        source = "model.observations holds" if model.recording else "the model's transitions cover"
+        raise InputError(f"epochs is {scenario.epochs}, but {source} only {covered}.")
+    return scenario.epochs
+
+
+def _block_epochs(model: AnyModel) -> int:
+    """Long enough that each sensor's array calls are cheap for each message; short enough to stay small."""
+    sensors = model.sensors
+    by_messages = max(2**15 // sensors.count, min(256, 2**19 // sensors.count))
+    by_evidence = 2**18 // math.prod(model.hidden.evidence_shape)
+    by_readings = 2**23 // (sensors.count * sensors.window)
+    return max(min(by_messages, by_evidence, by_readings), 8)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from wsn_sim.inference.designs import LinkDesign, design_link
 from wsn_sim.inference.filters import normalised
 from wsn_sim.inference.modal import epsilon
 from wsn_sim.inference.trade_off import trade_off
-from wsn_sim.models.hidden import HiddenChain
+from wsn_sim.models.hidden_chain import HiddenChain
 from wsn_sim.models.sensors import SensorBank
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.summary import provenance
@@ -58,8 +58,10 @@ def design(
         raise InputError(f"max_error is {max_error}: it should be a finite number, 0 or more.")
     if max_rank is not None and not (max_rank >= 0 and float(max_rank).is_integer()):
         raise InputError(f"max_rank is {max_rank}: it should be a whole number, 0 or more.")
-    settings, world = scenario.with_values({"encoder.scheme": "thesis"}).encoder, World.of(scenario)
-    hidden, sensors = world.model.hidden, world.model.sensors
+    settings = scenario.with_values({"encoder.scheme": "thesis"}).encoder
+    world = World.of(scenario)
+    hidden = world.model.hidden
+    sensors = cast(SensorBank, world.model.sensors)
     if not isinstance(hidden, HiddenChain):
         raise InputError("model: a link design needs a hidden chain, and this model is spatial.")
     options: dict[str, Any] = {

@@ -9,8 +9,8 @@ import polars as pl
 
 from wsn_sim.errors import InputError
 from wsn_sim.folders import write_json
-from wsn_sim.network import NetworkPlan
 from wsn_sim.simulation.scenario import CompareSettings, Scenario
+from wsn_sim.simulation.setup import topology_of
 from wsn_sim.simulation.summary import mean_breakdowns, provenance
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import write_csv
@@ -157,11 +157,9 @@ class Planner:
 @one_thread()
 def _space(scenario: Scenario) -> Space:
     world = World.of(scenario)
-    sensors, sections = world.model.sensors, (scenario.network, scenario.energy, scenario.faults)
-    timing = scenario.period, scenario.deadline_s, world.epochs
-    network = NetworkPlan(*sections, sensors.count, world.model.sensor_names, *timing)
-    raw_bits = int(sensors.raw_bits.max())
-    return Space(scenario, raw_bits, relays=not network.single_hop, spatial=world.is_spatial)
+    raw_bits = float(world.model.sensors.raw_bits.max())
+    sites, _ = world.model.hidden.evidence_shape
+    return Space(scenario, raw_bits, relays=not topology_of(scenario, world).single_hop, spatial=sites > 1)
 
 
 def _own_design(scenario: Scenario) -> list[Row]:

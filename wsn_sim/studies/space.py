@@ -13,7 +13,6 @@ FRACTIONS = (
 )
 _RUNGS = (1, 2, 3, *(step << shift for shift in range(16) for step in (4, 5, 6, 7)))
 _BATCHES = (1, 2, 4, 8, 16, 32, 64)
-_SUM_ROOM = 4  # a sum may cost less than raw readings even if each of its terms is this many times longer
 _RESET = ("rank", "bits_per_value", "design", "weights", "matrix", "projection", "options")
 
 
@@ -53,9 +52,9 @@ class Space:
 
     def rungs(self, transport: Transport) -> list[float]:
         """The budgets worth trying, from the least."""
+        shorter: list[float] = [bits for bits in _RUNGS if bits < min(self._raw_bits, self._max_bits)]
         if transport.relay == "sum":
-            return [bits for bits in _RUNGS if bits <= min(_SUM_ROOM * self._raw_bits, self._max_bits)]
-        shorter = [bits for bits in _RUNGS if bits < min(self._raw_bits, self._max_bits)]
+            return shorter
         return [*shorter, RAW if self._raw_bits <= self._max_bits else self._max_bits]
 
     def designs(self, transport: Transport) -> list[Candidate]:

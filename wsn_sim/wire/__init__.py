@@ -10,7 +10,7 @@ from wsn_sim.wire.ends import MessageEnds
 from wsn_sim.wire.format import FrameFormat, shares_frames
 from wsn_sim.wire.fragments import Fragmenter
 from wsn_sim.wire.frames import FrameReader, FrameWriter
-from wsn_sim.wire.packets import FRAGMENT_HEADER_BYTES, Frame, Frames, Heard, Record
+from wsn_sim.wire.packets import FRAGMENT_HEADER_BYTES, Frame, Frames, Heard, Record, Summand
 from wsn_sim.wire.records import HEARTBEAT, RecordFormat, Records
 
 __all__ = [
@@ -27,5 +27,6 @@ __all__ = [
     "Record",
     "RecordFormat",
     "Records",
+    "Summand",
     "shares_frames",
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,3 +135,11 @@ class Heard:
 
     def __len__(self) -> int:
         return len(self.epoch)
+
+
+class Summand(NamedTuple):
+    """What a summing relay adds: a bit string as a number, and how many sensors' messages it already sums."""
+
+    value: int
+    bits: int
+    contributors: int

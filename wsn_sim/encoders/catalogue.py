@@ -1,0 +1,43 @@
+"""The classes that a saved design may hold. Their names and fields are part of the file's format."""
+
+from wsn_sim.archive import classes_in
+from wsn_sim.encoders import (
+    budget,
+    codebook,
+    custom,
+    gate,
+    projection,
+    raw,
+    scheme,
+    thesis,
+    trellis,
+    trellis_words,
+    values,
+    weighted,
+)
+from wsn_sim.inference import chain
+from wsn_sim.models import hidden_chain, hidden_field, sensors
+from wsn_sim.wire import ends, records
+from wsn_sim.wire import format as frame_format
+
+DESIGN_CLASSES = classes_in(
+    budget,
+    chain,
+    codebook,
+    custom,
+    gate,
+    hidden_chain,
+    hidden_field,
+    projection,
+    raw,
+    scheme,
+    sensors,
+    thesis,
+    trellis,
+    values,
+    weighted,
+    trellis_words,
+    ends,
+    frame_format,
+    records,
+)

@@ -1,0 +1,27 @@
+"""From a request to a design, for a model of any kind."""
+
+from collections.abc import Callable
+
+from wsn_sim.cache import cached
+from wsn_sim.encoders.discrete import design_discrete
+from wsn_sim.encoders.plugin import faults_reported
+from wsn_sim.encoders.request import Request
+from wsn_sim.encoders.scheme import Design
+from wsn_sim.encoders.store import stored
+from wsn_sim.models.sensors import SensorBank
+
+#: Who designs for each kind of sensors.
+DESIGNERS: dict[type, Callable[[Request], Design]] = {
+    SensorBank: design_discrete,
+}
+
+
+def design_schemes(request: Request) -> Design:
+    def compute() -> Design:
+        with faults_reported(request.settings):
+            return DESIGNERS[type(request.model.sensors)](request)
+
+    # A user's code or file may change under the same name.
+    if not request.settings.is_built_in or request.settings.projection is not None:
+        return compute()
+    return cached("design", request.key, lambda: stored(request.key, compute))

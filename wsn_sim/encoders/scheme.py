@@ -1,0 +1,158 @@
+"""A scheme is one sensor's design: read-only tables, from which the node and the server each run."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from wsn_sim.arrays import Floats, Ints
+from wsn_sim.encoders.messages import Messages, Received
+from wsn_sim.encoders.values import ValueCode
+from wsn_sim.models.hidden import Process
+from wsn_sim.models.model import Windows
+from wsn_sim.wire import MessageEnds
+
+#: In place of a message's length: the node sends a record with nothing in it, to show that it is alive.
+EMPTY_RECORD = -2
+#: A message's sequence tag counts from 1 to this and round again. Tag 0 marks an empty record.
+TAG_BITS = 3
+SEQUENCE_NUMBERS = 2**TAG_BITS - 1
+#: The causes of loss that a report's ladder switches on one after another, before the network's.
+STAGES = ("unlimited", "rank cut", "quantised", "silence")
+
+
+class Place(NamedTuple):
+    """Which sensor this is, of how many. Sensors that are alike use it to act at different times."""
+
+    number: int
+    sensors: int
+
+
+class MessageSize(NamedTuple):
+    max_bits: int
+    mean_bits: float
+    ends: MessageEnds | None  # how a frame's reader finds a message's end. None: the frame must say
+
+    @classmethod
+    def fixed(cls, bits: int) -> "MessageSize":
+        return cls(bits, bits, MessageEnds.fixed(bits))
+
+
+class NodeCost(NamedTuple):
+    """What a node needs, for reports. None: not known."""
+
+    table_bytes: int | None = None
+    operations: int | None = None  # for each message
+    rank: int | None = None  # numbers in a message
+
+
+class Pace(NamedTuple):
+    """How often a node does things."""
+
+    send_share: float = 1.0  # of epochs, heartbeats included; exactly 1 only if it is never silent
+    sample_share: float = 1.0  # of epochs in which it takes its readings
+    heartbeat_epochs: int = 0  # its longest silence. Where that is bounded, records carry sequence tags
+    reach_epochs: int = 0  # how many epochs before its own a message may tell of
+
+
+class NodeEnd(Protocol):
+    def encode(self, epochs: Ints, windows: Windows) -> Messages:
+        """A message, SILENT or EMPTY_RECORD for each epoch. Blocks of epochs come in order."""
+
+
+class ServerEnd(Protocol):
+    def decode(self, messages: Received) -> Floats:
+        """Evidence (n, width) from the messages that arrived. Others may be lost or late."""
+
+
+class SummingEnd(ServerEnd, Protocol):
+    def decode_sums(self, sums: Received, contributors: int) -> Floats:
+        """Evidence (n, width) from sums, each of so many sensors' messages."""
+
+
+class Scheme(ABC):
+    """Each is a frozen dataclass of arrays and numbers. Whatever changes in a run lives in its two ends."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> MessageSize: ...
+
+    @property
+    @abstractmethod
+    def cost(self) -> NodeCost: ...
+
+    @property
+    def pace(self) -> Pace:
+        return Pace()
+
+    @property
+    def listeners(self) -> tuple[str, ...]:
+        """What turns its records into evidence, by name in `wsn_sim.server.server.LISTENERS`."""
+        return ("messages",)
+
+    @property
+    def sum_code(self) -> ValueCode | None:
+        """The code in which relays can add its messages, if they can. Its server's end is a SummingEnd."""
+        return None
+
+    @abstractmethod
+    def node_end(self, place: Place) -> NodeEnd:
+        """As it stands at the start of a run."""
+
+    @abstractmethod
+    def server_end(self) -> ServerEnd:
+        """For one sensor, as it stands at the start of a run."""
+
+    def stages(self, place: Place, epochs: Ints, windows: Windows) -> dict[str, Floats]:
+        """For the ladder: the evidence that gets across after each of the STAGES that applies."""
+        return {}
+
+    def strength(self, epochs: Ints, windows: Windows) -> float | None:
+        """The mean of ‖φ‖², where the server's recursion needs that to be small."""
+        return None
+
+    def emphasis(self, epochs: Ints) -> Floats | None:
+        """The weight of each epoch's estimate, where the design favours some."""
+        return None
+
+    def delivered(self, place: Place, epochs: Ints, windows: Windows) -> Floats:
+        """The evidence that a new node and server get across a perfect link."""
+        messages = self.node_end(place).encode(epochs, windows)
+        return self.server_end().decode(messages.received(epochs))
+
+
+class MemorylessScheme(Scheme):
+    """A scheme whose tables are both of its ends."""
+
+    @abstractmethod
+    def encode(self, epochs: Ints, windows: Windows) -> Messages: ...
+
+    @abstractmethod
+    def decode(self, messages: Received) -> Floats: ...
+
+    def node_end(self, place: Place) -> NodeEnd:
+        return self
+
+    def server_end(self) -> ServerEnd:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Every sensor's scheme, and the process that the server tracks with their evidence."""
+
+    process: Process
+    target: str
+    schemes: tuple[Scheme, ...]  # sensors that are alike share one
+
+    def places(self) -> list[Place]:
+        return [Place(number, len(self.schemes)) for number in range(len(self.schemes))]
+
+    @property
+    def heartbeat_epochs(self) -> Ints:
+        return np.array([scheme.pace.heartbeat_epochs for scheme in self.schemes])
