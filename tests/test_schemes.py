@@ -109,7 +109,9 @@ def test_auto_is_as_good_as_each_scheme_and_better_with_more_bits(target):
 def test_a_design_depends_on_its_own_seed_and_not_on_the_run_s():
     def sent(**values):
         setup = prepared(FEATURES, encoder__bits=12, **values)
-        scheme = design_discrete(Request(setup.world.model, "predict", 1500, setup.encoder)).schemes[0]
+        scheme = design_discrete(
+            Request(setup.world.model, "predict", 1500, 1, 1, setup.encoder, (setup.encoder,) * 3)
+        ).schemes[0]
         symbols = np.random.default_rng(0).integers(32, size=(50, 16))
         return scheme.node_end(Place(0, 1)).encode(np.arange(50), symbols).strings()
 

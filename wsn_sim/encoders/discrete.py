@@ -99,7 +99,9 @@ class _Designer:
         chosen = {kind: schemes[0] for kind, schemes in offered.items()}
         if any(len(schemes) > 1 for schemes in offered.values()):
             chosen = self._design_run().choose(self._model, offered, self._kind_of)
-        return Design(self._process, self._target, tuple(chosen[kind] for kind in self._kind_of))
+        return Design(
+            self._process, self._target, tuple(chosen[kind] for kind in self._kind_of), self._request.every
+        )
 
     def _offerer(self) -> Callable[[Brief], list[Scheme]]:
         """What gives the candidates for a kind of sensor."""

@@ -202,7 +202,7 @@ class _GatedNode:
         if sends.any():
             messages = self._inner.encode(epochs[sends], windows[sends]).scattered(sends)
         else:
-            messages = Messages(np.full(len(epochs), SILENT), np.zeros((len(epochs), 0), np.uint8))
+            messages = Messages.silence(len(epochs))
         if interval := self._scheme.heartbeat_epochs:
             # Where the inner scheme holds back what passed the gate, silence would be misread.
             must_send = sends | (epochs % interval == heartbeat_turn(self._place, interval))

@@ -68,6 +68,10 @@ class Messages:
         digits = np.frombuffer(padded.encode(), np.uint8) - ord("0")
         return cls(bits, np.packbits(digits.reshape(len(strings), longest), axis=1))
 
+    @classmethod
+    def silence(cls, epochs: int) -> "Messages":
+        return cls(np.full(epochs, SILENT), np.zeros((epochs, 0), np.uint8))
+
     def strings(self) -> list[str | None]:
         """Each message as text such as "0110", or None for silence."""
         texts = _as_text(self.data)

@@ -4,8 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from wsn_sim.arrays import Ints
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.models.model import Model
+
+_DAY_S = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +18,10 @@ class Request:
     model: Model[Any, Any]
     target: str
     epochs: int
-    settings: EncoderSettings
+    period_s: float
+    deadline_s: float
+    settings: EncoderSettings  # the whole section
+    sensor_settings: tuple[EncoderSettings, ...]  # each sensor's own
     #: Whether relays add messages. Every sensor must then get the same H and levels.
     summing: bool = False
     on_progress: Callable[[float], None] = lambda share: None
@@ -26,4 +34,23 @@ class Request:
     @property
     def key(self) -> str:
         """Names everything that the design depends on."""
-        return f"{self.run_key} {self.summing} {self.settings.model_dump_json()}"
+        described = {id(each): each for each in self.sensor_settings}
+        order = {identity: place for place, identity in enumerate(described)}
+        settings = [each.model_dump_json() for each in described.values()]
+        whose = [order[id(each)] for each in self.sensor_settings] if len(described) > 1 else []
+        return f"{self.run_key} {self.period_s!r} {self.deadline_s!r} {self.summing} {settings} {whose}"
+
+    @property
+    def every(self) -> Ints:
+        """For `Design.every`."""
+        return np.array([0 if each.off else each.every for each in self.sensor_settings])
+
+    def heartbeat_epochs(self, number: int, usual: float) -> int:
+        """A sensor's longest silence: its `heartbeat`, or else `usual` epochs but no more than a day.
+
+        It is a whole number of the epochs in which the sensor samples.
+        """
+        settings = self.sensor_settings[number]
+        longest_s = min(usual * self.period_s, _DAY_S) if settings.heartbeat is None else settings.heartbeat
+        samples = int(longest_s / self.period_s / settings.every + 1e-9)
+        return max(samples, 1) * settings.every

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.values import ValueCode
 from wsn_sim.models.hidden import Process
@@ -50,15 +50,14 @@ class NodeCost(NamedTuple):
 class Pace(NamedTuple):
     """How often a node does things."""
 
-    send_share: float = 1.0  # of epochs, heartbeats included; exactly 1 only if it is never silent
-    sample_share: float = 1.0  # of epochs in which it takes its readings
+    send_share: float = 1.0  # of sampled epochs, heartbeats included; exactly 1 only if it is never silent
     heartbeat_epochs: int = 0  # its longest silence. Where that is bounded, records carry sequence tags
     reach_epochs: int = 0  # how many epochs before its own a message may tell of
 
 
 class NodeEnd(Protocol):
     def encode(self, epochs: Ints, windows: Windows) -> Messages:
-        """A message, SILENT or EMPTY_RECORD for each epoch. Blocks of epochs come in order."""
+        """A message, SILENT or EMPTY_RECORD for each epoch. These are the sampled ones, in order."""
 
 
 class ServerEnd(Protocol):
@@ -149,10 +148,26 @@ class Design:
     process: Process
     target: str
     schemes: tuple[Scheme, ...]  # sensors that are alike share one
+    every: Ints  # (K,): each sensor samples in one epoch of this many. 0: it is off
 
     def places(self) -> list[Place]:
         return [Place(number, len(self.schemes)) for number in range(len(self.schemes))]
 
     @property
+    def names(self) -> list[str]:
+        return [
+            scheme.name if every else "off" for scheme, every in zip(self.schemes, self.every, strict=True)
+        ]
+
+    @property
     def heartbeat_epochs(self) -> Ints:
-        return np.array([scheme.pace.heartbeat_epochs for scheme in self.schemes])
+        return np.array([scheme.pace.heartbeat_epochs for scheme in self.schemes]) * (self.every > 0)
+
+    @property
+    def sample_shares(self) -> Floats:
+        return (self.every > 0) / np.maximum(self.every, 1)
+
+
+def is_sampled(number: int, every: int, epochs: Ints) -> Bools:
+    """Whether a sensor takes its readings in these epochs. Sensors take turns, so that some always do."""
+    return (epochs - number) % every == 0 if every else np.zeros(len(epochs), bool)

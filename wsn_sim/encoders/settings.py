@@ -1,5 +1,6 @@
 """The [encoder] section of a scenario."""
 
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from wsn_sim.errors import suggestion
+from wsn_sim.errors import InputError, suggestion
 from wsn_sim.models.settings import Numbers
 from wsn_sim.settings import InputFile, Section, locate
+from wsn_sim.units import POSITIVE, Seconds
 
-SCHEMES = ("raw", "full", "thesis", "weighted", "codebook", "auto")
+SCHEMES = ("raw", "full", "thesis", "weighted", "codebook", "triggered", "on_change", "auto")
+_MIXABLE_SCHEMES = tuple(name for name in SCHEMES if name not in ("full", "thesis"))
 _THESIS_KEYS = ("design", "horizon", "weights", "matrix", "projection")
 _KEYS_OF_SCHEME = {
     "raw": (),
@@ -26,7 +29,9 @@ _KEYS_OF_SCHEME = {
     "thesis": ("rank", "bits_per_value", *_THESIS_KEYS),
     "weighted": ("rank", "bits_per_value", "horizon"),
     "codebook": (),
-    "auto": ("rank", "bits_per_value", "horizon"),
+    "triggered": ("rank", "bits_per_value", "threshold", "repeats"),
+    "on_change": ("deadband", "repeats"),
+    "auto": ("rank", "bits_per_value", "horizon", "threshold", "repeats"),
 }
 
 
@@ -57,17 +62,48 @@ def _cap(given: Any) -> Any:
     return int(float(given)) if float(given).is_integer() else float(given)
 
 
-class EncoderSettings(Section):
-    """How a node turns its readings into a message."""
+class NodeSettings(Section):
+    """What may be set for one sensor alone. Keys that it leaves out are those of [encoder]."""
 
     scheme: Annotated[Any, PlainValidator(_scheme), PlainSerializer(lambda scheme: scheme)] = Field(
-        "auto", description='raw, full, thesis, weighted, codebook, auto, or "my_file.py:MyEncoder".'
+        "auto", description=f'{", ".join(SCHEMES)}, or "my_file.py:MyEncoder".'
     )
     bits: Annotated[int | float | Literal["fit"] | None, BeforeValidator(_cap)] = Field(
         None,
         description='Cap on the mean payload bits of a message that is sent; "fit" is the most that the '
         "network can carry on time. With no cap, auto loses nothing.",
     )
+    send_fraction: float = Field(
+        1.0, gt=0, le=1, description="Cap on the share of sensor-epochs that send. The others stay silent."
+    )
+    threshold: float | None = Field(
+        None, ge=0, le=100, description="triggered: send when the server's view is this many nats out."
+    )
+    deadband: float | None = Field(
+        None,
+        ge=0,
+        description="on_change: send when a reading moves by more symbols, or tolerances, than this.",
+    )
+    tolerance: float | None = Field(
+        None,
+        gt=0,
+        description="Logs without labels: keep the server within this many tolerances of a reading.",
+    )
+    heartbeat: Annotated[Seconds, POSITIVE] | None = Field(
+        None, description="The longest silence. Default: at most about a third of the frames, and a day."
+    )
+    repeats: int = Field(0, ge=0, le=7, description="triggered, on_change: say news again this many times.")
+    every: int = Field(1, ge=1, le=10**6, description="Sample and send in one epoch of this many.")
+    off: bool = Field(False, description="Take no readings and send nothing. The node may still relay.")
+
+
+def _only_the_keys_given(nodes: dict[str, NodeSettings]) -> dict[str, Any]:
+    return {name: node.model_dump(exclude_unset=True, exclude_none=True) for name, node in nodes.items()}
+
+
+class EncoderSettings(NodeSettings):
+    """How a node turns its readings into a message, and when it sends one."""
+
     max_bits: int | None = Field(None, ge=1, description="Hard cap on any one message.")
     rank: int | None = Field(None, ge=0, description="thesis, weighted: numbers in a message. Or give bits.")
     bits_per_value: int | None = Field(
@@ -84,11 +120,11 @@ class EncoderSettings(Section):
     projection: InputFile | Numbers | None = Field(
         None, description="thesis: your own H (r, S), typed in place or as `H` in an .npz file."
     )
-    send_fraction: float = Field(
-        1.0, gt=0, le=1, description="Cap on the share of sensor-epochs that send. The others stay silent."
-    )
     seed: int = Field(0, ge=0, description="Seed of the samples that encoders are designed on.")
     options: dict[str, Any] = Field({}, description="Handed to your own encoder as `brief.options`.")
+    nodes: Annotated[dict[str, NodeSettings], PlainSerializer(_only_the_keys_given)] = Field(
+        {}, description="Settings for single sensors by name, as in `[encoder.nodes.door]`."
+    )
 
     @field_validator("bits_per_value")
     @classmethod
@@ -106,7 +142,29 @@ class EncoderSettings(Section):
                 raise ValueError("weights needs at least one entry above zero")
             if "horizon" in self.model_fields_set and len(self.weights) != self.horizon:
                 raise ValueError(f"weights has {len(self.weights)} entries, and horizon is {self.horizon}")
+        for name, node in self.nodes.items():
+            if "scheme" in node.model_fields_set and node.scheme not in _MIXABLE_SCHEMES:
+                raise ValueError(f"nodes.{name}.scheme should be one of {', '.join(_MIXABLE_SCHEMES)}")
+            if "scheme" in node.model_fields_set and self.scheme in ("full", "thesis"):
+                raise ValueError(
+                    f"the server of {self.scheme} is linear, so nodes.{name} cannot use another scheme"
+                )
+            if node.bits == "fit":
+                raise ValueError(f'nodes.{name}.bits should be a number: "fit" is for all sensors together')
         return self
+
+    def by_sensor(self, names: Sequence[str]) -> tuple["EncoderSettings", ...]:
+        """Each sensor's own settings. Sensors with none of their own share one object."""
+        for name in self.nodes.keys() - set(names):
+            raise InputError(f"encoder.nodes: no sensor is named {name!r}.{suggestion(name, names)}")
+        common = self.model_copy(update={"nodes": {}})
+        return tuple(common._for_node(self.nodes[name]) if name in self.nodes else common for name in names)
+
+    def _for_node(self, node: NodeSettings) -> "EncoderSettings":
+        changes = {key: getattr(node, key) for key in node.model_fields_set}
+        if changes.get("bits") is not None:
+            changes["rank"] = None
+        return self.model_copy(update=changes)
 
     @staticmethod
     def is_scheme_name(value: Any) -> bool:
@@ -132,10 +190,16 @@ class EncoderSettings(Section):
         caps = [cap for cap in (self.bits, self.max_bits) if isinstance(cap, int | float)]
         return min(caps, default=None)
 
+    @property
+    def may_be_silent(self) -> bool:
+        has_trigger = self.scheme in ("triggered", "on_change") or self.threshold is not None
+        return has_trigger or self.send_fraction < 1
+
     def uses(self, key: str) -> bool:
         return not self.is_built_in or key in _KEYS_OF_SCHEME[self.scheme]
 
     def ignored_keys(self) -> list[str]:
-        keys = ("rank", "bits_per_value", *_THESIS_KEYS, "options")
+        keys = ("rank", "bits_per_value", "threshold", "deadband", "repeats", *_THESIS_KEYS, "options")
         changed = [key for key in keys if getattr(self, key) != type(self).model_fields[key].default]
-        return [key for key in changed if not self.uses(key)]
+        own = [self._for_node(node) for node in self.nodes.values()]
+        return [key for key in changed if not any(each.uses(key) for each in (self, *own))]

@@ -43,7 +43,7 @@ class Server:
         self._waiting = self._arrivals(self._reader.read(Frames.of([], [], [])))
         sensors_of = defaultdict(list)
         for sensor, scheme in enumerate(design.schemes):
-            for name in scheme.listeners:
+            for name in scheme.listeners if design.every[sensor] else ():
                 sensors_of[name].append(sensor)
         self._listeners = [LISTENERS[name](agreed, np.array(sensors)) for name, sensors in sensors_of.items()]
 

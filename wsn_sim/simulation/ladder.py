@@ -94,7 +94,9 @@ def _epsilon(setup: Setup, truth: Truth) -> float | None:
 
 def _raw_beside(setup: Setup, epochs: int) -> dict[str, Any] | None:
     """Raw readings over the same network for the same epochs; None if that is this very run."""
-    if all(scheme.name == "raw" and scheme.pace.send_share == 1 for scheme in set(setup.design.schemes)):
+    design = setup.design
+    is_raw = all(scheme.name == "raw" and scheme.pace.send_share == 1 for scheme in set(design.schemes))
+    if is_raw and (design.every == 1).all():
         return None
     try:
         raw = set_up(setup.scenario.with_raw_readings().with_values({"epochs": epochs}))

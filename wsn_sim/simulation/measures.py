@@ -145,7 +145,7 @@ class Tally(Observer):
         counts = self._message_counts() | {"payload_bits": self._bits / self._epochs}
         cost_of = {scheme: scheme.cost for scheme in set(schemes)}
         traits: dict[str, list[Any]] = {
-            "scheme": [scheme.name for scheme in schemes],
+            "scheme": self._setup.design.names,
             "rank": [cost_of[scheme].rank for scheme in schemes],
             "table_bytes": [cost_of[scheme].table_bytes for scheme in schemes],
             "operations": [cost_of[scheme].operations for scheme in schemes],

@@ -300,6 +300,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _changed(content: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         *sections, last = plain_key(key).split(".")
+        if sections[:2] == ["encoder", "nodes"] and len(sections) > 3:
+            sections[2:] = [".".join(sections[2:])]  # a sensor's name may hold dots
         table = content
         for section in sections:
             spelled = _spelling(table, section)
@@ -326,7 +328,8 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 def _complaint(error: ValidationError) -> str:
     first = error.errors()[0]
     parts = [str(part) for part in first["loc"]]
-    depth = 4 if parts[:1] == ["faults"] else 2  # deeper parts name pydantic's alternatives, not keys
+    is_nested = parts[:1] == ["faults"] or parts[:2] == ["encoder", "nodes"]
+    depth = 4 if is_nested else 2  # deeper parts name pydantic's alternatives, not keys
     key = ".".join(parts[:depth])
     if first["type"] == "missing":
         return f"{key} is missing." if "." in key else f"the [{key}] section is missing."

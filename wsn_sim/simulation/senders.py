@@ -3,8 +3,8 @@
 import numpy as np
 
 from wsn_sim.arrays import Bytes, Ints
-from wsn_sim.encoders.messages import SILENT
-from wsn_sim.encoders.scheme import SEQUENCE_NUMBERS
+from wsn_sim.encoders.messages import SILENT, Messages
+from wsn_sim.encoders.scheme import SEQUENCE_NUMBERS, is_sampled
 from wsn_sim.errors import InputError
 from wsn_sim.models.model import Windows
 from wsn_sim.simulation.setup import Setup
@@ -17,15 +17,14 @@ class Senders:
         self._nodes = [
             scheme.node_end(place) for scheme, place in zip(design.schemes, design.places(), strict=True)
         ]
+        self._every = design.every.tolist()
         self._sensors = setup.world.model.sensors
         self._format = setup.plan.frame_format.records
         self._max_bits = setup.encoder.max_bits
         self._sent = np.zeros(len(self._nodes), np.int64)
 
     def records(self, epochs: Ints, readings: Windows) -> Records:
-        made = [
-            node.encode(epochs, self._sensors.windows_of(k, readings)) for k, node in enumerate(self._nodes)
-        ]
+        made = [self._encoded(number, epochs, readings) for number in range(len(self._nodes))]
         bits = np.column_stack([messages.bits for messages in made])
         if self._max_bits is not None and bits.max() > self._max_bits:
             raise InputError(f"encoder.max_bits is {self._max_bits}, and a message took {bits.max()} bits.")
@@ -36,3 +35,13 @@ class Senders:
         self._sent = counts[-1]
         tags = (counts - 1) % SEQUENCE_NUMBERS + 1
         return self._format.write(tags, np.maximum(bits, SILENT), data, sends=bits != SILENT)
+
+    def _encoded(self, number: int, epochs: Ints, readings: Windows) -> Messages:
+        node = self._nodes[number]
+        windows = self._sensors.windows_of(number, readings)
+        if self._every[number] == 1:
+            return node.encode(epochs, windows)
+        sampled = is_sampled(number, self._every[number], epochs)
+        if not sampled.any():
+            return Messages.silence(len(epochs))
+        return node.encode(epochs[sampled], windows[sampled]).scattered(sampled)

@@ -75,7 +75,7 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
 
     topology = _with_useful_relay(topology_of(scenario, world), encoder, world, notes)
     summing = topology.spec.network.relay == "sum"
-    may_be_silent = encoder.send_fraction < 1
+    may_be_silent = encoder.may_be_silent
     if may_be_silent and summing:
         notes.say("A sum carries no sequence numbers, so the server does not read silence as evidence.")
     if encoder.bits == "fit":
@@ -88,7 +88,18 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
     def show_progress(share: float) -> None:
         watcher.progress("Designing encoders", share)
 
-    design = design_schemes(Request(world.model, world.target, world.epochs, encoder, summing, show_progress))
+    request = Request(
+        model=world.model,
+        target=world.target,
+        epochs=world.epochs,
+        period_s=scenario.period,
+        deadline_s=scenario.deadline_s,
+        settings=encoder,
+        sensor_settings=encoder.by_sensor(topology.names[: world.model.sensors.count]),
+        summing=summing,
+        on_progress=show_progress,
+    )
+    design = design_schemes(request)
     plan = plan_network(topology, _traffic(design, topology, world))
     notes.say(*plan.notes)
     agreed = NetworkDesign(design, plan.frame_format, plan.deadline_ticks, history, plan.names)
@@ -149,8 +160,8 @@ def _traffic(design: Design, topology: Topology, world: World) -> Traffic:
         record_format=record_format,
         max_bits=max_bits,
         mean_bits=np.array([size.mean_bits for size in sizes], float),
-        send_fraction=np.array([pace.send_share for pace in paces]),
-        readings=np.array([pace.sample_share * world.model.sensors.window for pace in paces]),
+        send_fraction=np.array([pace.send_share for pace in paces]) * design.sample_shares,
+        readings=world.model.sensors.window * design.sample_shares,
         combine=code.add if code else None,
         sum_bits=code.sum_bits if code else None,
     )

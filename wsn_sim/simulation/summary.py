@@ -107,7 +107,7 @@ def description(setup: Setup) -> dict[str, Any]:
         "replayed": model.recording is not None,
         "raw_bits": float(model.sensors.raw_bits.mean()),
         "scheme": scenario.encoder.scheme if scenario.encoder.is_built_in else schemes[0].name,
-        "schemes_chosen": dict(Counter(scheme.name for scheme in schemes)),
+        "schemes_chosen": dict(Counter(setup.design.names)),
         "bits": setup.encoder.bits,
         "send_fraction": setup.encoder.send_fraction,
         "rank": most(cost.rank for cost in costs),
