@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wsn_sim.fitting.calibration import Trial, calibrate, freshness, held_out_trials, score
-from wsn_sim.fitting.counts import Counts, Model, Series, bin_edges
+from wsn_sim.fitting.calibration import Holdout, calibrate, freshness, held_out_trials, score
+from wsn_sim.fitting.counts import CountedModel, Counts, Series, bin_edges
 
 TRANSITION = np.array([[0.9, 0.1], [0.1, 0.9]])
 
@@ -35,9 +35,9 @@ def test_a_true_model_is_recovered_and_keeps_its_full_weight(epochs):
     assert exponents.min() > 0.85
 
     test = draw(20_000, rights, seed=1)
-    truth = Model(np.full(2, 0.5), TRANSITION, np.array([[[p, 1 - p], [1 - p, p]] for p in rights]))
-    best = score([Trial(truth, test)], np.ones(3))
-    assert score([Trial(model, test)], exponents).log_loss == pytest.approx(best.log_loss, abs=0.003)
+    truth = CountedModel(np.full(2, 0.5), TRANSITION, np.array([[[p, 1 - p], [1 - p, p]] for p in rights]))
+    best = score([Holdout(truth, test)], np.ones(3))
+    assert score([Holdout(model, test)], exponents).log_loss == pytest.approx(best.log_loss, abs=0.003)
 
 
 def test_four_copies_of_a_sensor_count_as_one():
@@ -65,7 +65,7 @@ def test_the_gradient_matches_finite_differences_through_gaps_and_blanks(seed):
     np.testing.assert_allclose(model.emission.sum(axis=2), 1)
     assert ((model.emission > 0).sum(axis=2) == alphabets[:, None]).all()
 
-    trial, at = Trial(model, series), random.random(3)
+    trial, at = Holdout(model, series), random.random(3)
     rises = [
         trial.loss_and_hits(at + step)[0] - trial.loss_and_hits(at - step)[0] for step in 1e-6 * np.eye(3)
     ]

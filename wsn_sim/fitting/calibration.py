@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.fitting.counts import Counts, Model, Series
+from wsn_sim.fitting.counts import CountedModel, Counts, Series
 from wsn_sim.inference import forward_filter
 
 # Long blocks show slow drift; short ones leave more to train on. Both cuts are scored together.
@@ -33,10 +33,10 @@ class Score:
     epochs: int
 
 
-class Trial:
+class Holdout:
     """A model and the epochs that it is tried on."""
 
-    def __init__(self, model: Model, series: Series) -> None:
+    def __init__(self, model: CountedModel, series: Series) -> None:
         channels, states, width = model.emission.shape
         self.chain = model.chain(series.steps)
         self.targets = np.where(series.steps > 0, np.roll(series.states, -1), -1)
@@ -71,7 +71,7 @@ class Trial:
         return self._loss(predicted), (by_symbol * self.logs).sum(axis=(1, 2))
 
 
-def score(trials: list[Trial], exponents: Floats) -> Score | None:
+def score(trials: list[Holdout], exponents: Floats) -> Score | None:
     epochs = sum(len(trial.scored) for trial in trials)
     if not epochs:
         return None
@@ -79,7 +79,7 @@ def score(trials: list[Trial], exponents: Floats) -> Score | None:
     return Score(float(loss), float(hits), epochs)
 
 
-def held_out_trials(training: Series, counts: Counts, alphabets: Ints) -> list[Trial]:
+def held_out_trials(training: Series, counts: Counts, alphabets: Ints) -> list[Holdout]:
     """Each block of the training epochs, with a model counted from the other blocks."""
     states = len(counts.states)
     budget = np.clip(_MOST_PRODUCTS / (states * (states + len(alphabets))), _FEWEST_EPOCHS, _MOST_EPOCHS)
@@ -88,7 +88,7 @@ def held_out_trials(training: Series, counts: Counts, alphabets: Ints) -> list[T
         for epochs in np.array_split(np.arange(len(training)), min(blocks, len(training))):
             block = training.take(epochs)
             model = (counts - Counts.of(block, states, alphabets)).model(alphabets)
-            trials.append(Trial(model, block.take(_stretches(len(block), int(budget / blocks)))))
+            trials.append(Holdout(model, block.take(_stretches(len(block), int(budget / blocks)))))
     return [trial for trial in trials if len(trial.scored)]
 
 
@@ -117,7 +117,7 @@ def freshness(training: Series) -> Floats:
     return (1 - correlation) / (1 + correlation)
 
 
-def calibrate(trials: list[Trial], fresh: Floats, changes: int) -> Floats:
+def calibrate(trials: list[Holdout], fresh: Floats, changes: int) -> Floats:
     """Exponents in [0, 1] with a low held-out log loss.
 
     They start as the best multiple of each channel's freshness. Each may then move, against a pull that

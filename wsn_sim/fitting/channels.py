@@ -1,5 +1,6 @@
 """Which readings a log holds, and which node takes each. Only training rows decide."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +17,9 @@ from wsn_sim.fitting.request import MAX_BINS, Request
 from wsn_sim.tables.labels import read_labels
 from wsn_sim.tables.table import listing
 from wsn_sim.tables.text import fold
+from wsn_sim.tables.time_text import is_calendar_name
 
+_IDENTIFIER = re.compile(r"(?:.*[ _-]|node|sensor|mote|device|receiver)?id")
 _USUAL_CODES = (-9999, -999, -999.9, -99.9, -99.99)
 _MOST_NUMBERS_AMONG_TEXT = 10  # different ones; with more, the column is a spoilt column of numbers
 
@@ -32,25 +35,31 @@ class Channel:
     labels: list[str] | None = None
 
 
-def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Series, list[Channel]]:
-    """Each row's state label, and the channels in node order."""
+def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Series | None, list[Channel]]:
+    """Each row's state label if the request names a state, and the channels in node order."""
     table = log.first
     whose, columns = _id_and_value_columns(log, request, notes)
     if whose:
         labels, sources = long_sources(log, request.state, whose, columns, notes)
     else:
         rows = np.arange(len(log.source))
-        labels, sources = log.cells(request.state), [Source(name, name, name, rows) for name in columns]
-    names, ignored = [source.name for source in sources], set()
+        labels = None if request.state is None else log.cells(request.state)
+        sources = [Source(name, name, name, rows) for name in columns]
+    all_sources = sources
+    names = [source.name for source in sources]
+    ignored = set()
     for glob in request.ignore:
         ignored |= set(_matches(glob, names))
-        if not _matches(glob, [*names, *table.cells.columns]):
-            raise InputError(f"--ignore: no column matches {glob!r}.{suggestion(glob, table.cells.columns)}")
+        if not _matches(glob, [*names, *table.columns]):
+            raise InputError(f"--ignore: no column matches {glob!r}.{suggestion(glob, table.columns)}")
     sources = [source for source in sources if source.name not in ignored]
     if request.node:
         sources = _group(sources, request.node, notes)
     if len(sources) > MAX_CHANNELS:
         raise InputError(f"{table.path}: {len(sources):,} channels; a fit takes up to {MAX_CHANNELS:,}.")
+
+    if whose and labels is not None:
+        labels = _without_unused_nodes(labels, all_sources, sources)
 
     takes_text = bool(request.node or request.value or (whose and len(columns) == 1))
     channels = list(_read(log, sources, takes_text, notes))
@@ -60,13 +69,26 @@ def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Seri
     return labels, sorted(channels, key=lambda channel: nodes[channel.node])
 
 
+def _without_unused_nodes(labels: pl.Series, sources: list[Source], used: list[Source]) -> pl.Series:
+    """A node that is left out has no say in the state, unless only such nodes give it."""
+    is_unused = np.zeros(len(labels), bool)
+    for source in sources:
+        is_unused[source.rows] = True
+    for source in used:
+        is_unused[source.rows] = False
+    kept = labels.set(pl.Series(is_unused), None)
+    return kept if kept.count() else labels
+
+
 def _id_and_value_columns(log: Log, request: Request, notes: list[str]) -> tuple[list[str], list[str]]:
     table = log.first
-    state = table.find(request.state)
-    ignored = {name for glob in request.ignore for name in _matches(glob, table.cells.columns)}
-    others = [name for name in table.cells.columns if name not in (state, *log.time_columns)]
+    state = request.state and table.find(request.state)
+    ignored = {name for glob in request.ignore for name in _matches(glob, table.columns)}
+    others = [name for name in table.columns if name not in (state, *log.time_columns)]
     others = [name for name in others if name not in ignored]
-    whose = [table.column(name) for name in request.long] or find_id_columns(log, others, notes)
+    whose = [table.column(name) for name in request.long]
+    if not whose and (log.time_columns or not request.node):
+        whose = find_id_columns(log, others, notes)
     columns = [table.column(name) for name in request.value]
     if state in (*columns, *whose, *log.time_columns):
         raise InputError(f"{table.path}: {state!r} is the state, and cannot also be a reading, node or time.")
@@ -75,12 +97,19 @@ def _id_and_value_columns(log: Log, request: Request, notes: list[str]) -> tuple
     columns = [name for name in others if name not in whose]
     if request.node and not whose:
         return whose, columns
+    if labelling := [name for name in columns if is_calendar_name(name) or _IDENTIFIER.fullmatch(fold(name))]:
+        option = "--value" if whose else "--node"
+        notes.append(
+            f"Left out, as identifiers or parts of the date: {listing(labelling)}. "
+            f"To use one as a reading, name it with {option}."
+        )
+        columns = [name for name in columns if name not in labelling]
     counters = [name for name in columns if _counts_rows(log, name)] if len(columns) > 1 else []
     if counters:
         notes.append(f"Left out, as they only count the rows: column {listing(counters)}.")
     columns = [name for name in columns if name not in counters]
     if whose:  # a column of remarks must not make "value" one of several
-        numeric = [name for name in columns if table.cells[name].str.contains(r"^\W?\d").any()]
+        numeric = [name for name in columns if table.text(name).str.contains(r"^\W?\d").any()]
         if numeric and (texts := [name for name in columns if name not in numeric]):
             notes.append(f"Left out, as they hold text: {listing(texts)}.")
             return whose, numeric
@@ -91,7 +120,7 @@ def _counts_rows(log: Log, column: str) -> bool:
     table = log.first
     if column == "1" and table.has_header and column in table.unnamed:
         return True
-    counts = table.cells[column].head(1000).cast(pl.Int64, strict=False).to_numpy()
+    counts = table.text(column).head(1000).cast(pl.Int64, strict=False).to_numpy()
     steps = np.diff(counts)
     return len(steps) >= 5 and bool(steps[0] != 0 and (steps == steps[0]).all())
 
@@ -127,13 +156,15 @@ def _read(log: Log, sources: list[Source], takes_text: bool, notes: list[str]) -
     by_column = defaultdict(list)
     for source in sources:
         by_column[source.column].append(source)
-    texts, empties = [], []
+    texts = []
+    empties = []
     for column, own in by_column.items():
         numbers, is_text = log.numbers(column)
         cells = log.cells(column) if is_text.any() else None
         for source in own:
             rows = source.rows
-            values, training = numbers[rows], ~log.is_test[rows]
+            values = numbers[rows]
+            training = ~log.is_test[rows]
             seen = values[~np.isnan(values) & training]
             is_mostly_text = np.count_nonzero(is_text[rows] & training) > len(seen)
             if cells is not None and is_mostly_text and len(np.unique(seen)) <= _MOST_NUMBERS_AMONG_TEXT:

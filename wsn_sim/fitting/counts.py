@@ -25,7 +25,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Model:
+class CountedModel:
     initial: Floats  # (S,)
     transition: Floats  # (S, S)
     emission: Floats  # (C, S, Y), zero past a channel's alphabet
@@ -61,7 +61,7 @@ class Counts:
     def changes(self) -> int:
         return int(self.moves.sum() - self.moves.trace())
 
-    def model(self, alphabets: Ints) -> Model:
+    def model(self, alphabets: Ints) -> CountedModel:
         """Add a few imagined counts, so that nothing unseen is impossible.
 
         Each state gets one move, spread evenly, and one reading for each bin, spread as the channel's
@@ -69,7 +69,7 @@ class Counts:
         """
         is_used = np.arange(self.readings.shape[2]) < alphabets[:, None, None]
         overall = _shares(self.readings.sum(axis=1, keepdims=True) + is_used)
-        return Model(
+        return CountedModel(
             _shares(self.states + 1),
             _shares(self.moves + 1 / len(self.states)),
             _shares(self.readings + alphabets[:, None, None] * overall),

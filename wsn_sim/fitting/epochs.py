@@ -27,10 +27,10 @@ class Epochs:
     def last(self, rows: Ints, codes: Ints) -> Ints:
         """Each epoch's latest code that is not -1."""
         known = codes >= 0
-        epochs, codes = self.of_row[rows[known]], codes[known]
+        epochs = self.of_row[rows[known]]
         is_last = np.diff(epochs, append=-1) != 0
         result = np.full(len(self.steps), -1)
-        result[epochs[is_last]] = codes[is_last]
+        result[epochs[is_last]] = codes[known][is_last]
         return result
 
     def readings(self, channel: Channel) -> tuple[Floats, int]:
@@ -51,27 +51,22 @@ def find_epochs(log: Log, channels: list[Channel], period_s: float | None, notes
     # A part is a file's training rows, or its test rows. No epoch and no step joins two parts.
     part = 2 * log.recording + log.is_test
     is_new_part = np.diff(part) != 0
-    if log.seconds is None:
-        if period_s is None:
-            notes.append(
-                "The period was set to 1 s. Give the real one with --period: rates and energy need it."
-            )
-        period_s, jumps = period_s or 1.0, np.ones(len(part) - 1, int)
+    # In a wide log every channel has the same rows.
+    streams = {(channel.rows[0], len(channel.rows)): channel.rows for channel in channels}.values()
+    intervals = np.concatenate([_training_intervals(log, part, rows) for rows in streams])
+    if not len(intervals):
+        clock = listing(log.time_columns) or "their order"
+        cause = f"by {clock}, no node has training readings at two different times"
+        raise InputError(f"{log.first.path}: {cause}. Check --time.")
+    period_s = period_s or log.row_period_s
+    if period_s is None and _has_coarse_times(log, channels):
+        period_s, jumps = _within_ticks(log, part, _usual_period(intervals), notes)
     else:
-        # In a wide log every channel has the same rows.
-        streams = {(channel.rows[0], len(channel.rows)): channel.rows for channel in channels}.values()
-        intervals = np.concatenate([_training_intervals(log, part, rows) for rows in streams])
-        if not len(intervals):
-            cause = f"by {listing(log.time_columns)}, no node has training readings at two different times"
-            raise InputError(f"{log.first.path}: {cause}. Check --time.")
-        if period_s is None and _has_coarse_times(log, channels):
-            period_s, jumps = _within_ticks(log, part, _usual_period(intervals), notes)
-        else:
-            period_s = period_s or _usual_period(intervals)
-            spacing = _training_intervals(log, part, np.arange(len(part)))
-            close = spacing[spacing < period_s / 2]
-            slack_s = float(np.median(close)) / 2 if len(close) else period_s / 100
-            jumps = _jumps(log.seconds, is_new_part, period_s, slack_s)
+        period_s = period_s or _usual_period(intervals)
+        spacing = _training_intervals(log, part, np.arange(len(part)))
+        close = spacing[spacing < period_s / 2]
+        slack_s = float(np.median(close)) / 2 if len(close) else period_s / 100
+        jumps = _jumps(log.seconds, is_new_part, period_s, slack_s)
     is_first = np.append(True, is_new_part | (jumps != 0))
     steps = np.append(np.where(is_new_part, 0, jumps)[is_first[1:]], 0)
     return Epochs(period_s, np.cumsum(is_first) - 1, steps, log.is_test[is_first])
@@ -79,7 +74,6 @@ def find_epochs(log: Log, channels: list[Channel], period_s: float | None, notes
 
 def _has_coarse_times(log: Log, channels: list[Channel]) -> bool:
     """Whether a wide log often has different readings at one time, as when a spreadsheet drops seconds."""
-    assert log.seconds is not None
     ties = np.flatnonzero((np.diff(log.seconds) == 0) & ~log.is_test[1:])
     if any(len(channel.rows) < len(log.seconds) for channel in channels):
         return False
@@ -91,11 +85,10 @@ def _has_coarse_times(log: Log, channels: list[Channel]) -> bool:
 
 def _within_ticks(log: Log, part: Ints, tick_s: float, notes: list[str]) -> tuple[float, Ints]:
     """The period and jumps of rows that share each tick of a coarse clock evenly."""
-    assert log.seconds is not None
     if tick_s >= DAY_S:
         raise InputError(
             f"{log.first.path}: many rows share a date, and have no time of day. Give --time with both "
-            "columns, or --period '1 d' to average each day."
+            "columns (and --time-format, if they are unusual), or --period '1 d' to average each day."
         )
     ticks = np.rint(np.diff(log.seconds) / tick_s)
     unbroken = ticks[(ticks <= 1) & (np.diff(part) == 0) & ~log.is_test[1:]]
@@ -108,7 +101,6 @@ def _within_ticks(log: Log, part: Ints, tick_s: float, notes: list[str]) -> tupl
 
 
 def _training_intervals(log: Log, part: Ints, rows: Ints) -> Floats:
-    assert log.seconds is not None
     rows = rows[~log.is_test[rows]]
     intervals = np.diff(log.seconds[rows])
     return intervals[(np.diff(part[rows]) == 0) & (intervals > 0)]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.fitting.counts import Model
+from wsn_sim.fitting.counts import CountedModel
 from wsn_sim.fitting.dataset import Dataset
 
 SCENARIO, MODEL, OBSERVATIONS, SUMMARY = NAMES = (
@@ -41,7 +41,7 @@ def period_text(period_s: float) -> str:
     return f"{period_s:.12g} s"
 
 
-def write_replay(folder: Path, data: Dataset, model: Model, exponents: Floats) -> None:
+def write_replay(folder: Path, data: Dataset, model: CountedModel, exponents: Floats) -> None:
     numbers = {node: number for number, node in enumerate(data.nodes)}
     owners = np.array([numbers[coding.node] for coding in data.codings])
     edges = np.full((len(owners), model.emission.shape[2] - 1), np.nan)

@@ -1,16 +1,20 @@
 """The rows of every file, joined: when each was taken, and whether it is kept for the test."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.errors import InputError
+from wsn_sim.fitting import untimed
+from wsn_sim.fitting.options import several
 from wsn_sim.fitting.request import Request
+from wsn_sim.tables.frames import table_from_frame
 from wsn_sim.tables.numbers import NumberReader
 from wsn_sim.tables.table import Table, listing, read_table
-from wsn_sim.tables.times import DAY_S, HOUR_S, Times, read_times, since, time_columns
+from wsn_sim.tables.times import DAY_S, HOUR_S, Times, read_formatted_times, read_times, since, time_columns
 
 _ADVICE = (
     "If it means no reading, give it as --missing; if the column holds no readings, see --ignore and --long."
@@ -24,11 +28,13 @@ class Log:
     """Rows in time order within each file. Columns go by their names in the first file."""
 
     readers: list[NumberReader]
-    time_columns: list[str]
+    time_columns: list[str]  # or the one that counts each node's rows, or none
+    row_period_s: float | None  # where the log has no times of its own, those in `seconds` go by this
     missing: list[str]
     source: Ints  # each row's place in the files, laid end to end
-    recording: Ints
-    seconds: Floats | None
+    recording: Ints  # each row's file
+    seconds: Floats  # from 1970 if `is_dated`
+    is_dated: bool
     is_test: Bools
 
     @property
@@ -38,7 +44,7 @@ class Log:
     def cells(self, column: str) -> pl.Series:
         """A column's text, null where it is empty or a declared missing-value code."""
         tables = [reader.table for reader in self.readers]
-        cells = pl.concat([table.cells[table.column(column)].alias("") for table in tables]).gather(
+        cells = pl.concat([table.text(table.column(column)).alias("") for table in tables]).gather(
             self.source
         )
         is_code = cells.is_in(self.missing) | _as_number(cells).is_in(self._codes) if self.missing else None
@@ -54,65 +60,113 @@ class Log:
             is_text &= self.cells(column).is_not_null().to_numpy()
         return values, is_text
 
+    def error(self, row: int, column: str, cause: str) -> InputError:
+        """A complaint that names the row's own file and line."""
+        recording = self.recording[row]
+        rows_before = sum(reader.table.height for reader in self.readers[:recording])
+        return self.readers[recording].table.error(self.source[row] - rows_before, column, cause)
+
     def not_a_number(self, row: int, column: str) -> InputError:
-        before = sum(reader.table.cells.height for reader in self.readers[: self.recording[row]])
-        cause = f"{self.cells(column)[row]!r} is not a number. {_ADVICE}"
-        return self.readers[self.recording[row]].table.error(self.source[row] - before, column, cause)
+        return self.error(row, column, f"{self.cells(column)[row]!r} is not a number. {_ADVICE}")
 
     @property
     def _codes(self) -> list[float]:
         return _as_number(pl.Series(self.missing, dtype=pl.String)).drop_nulls().to_list()
 
 
+@dataclass(frozen=True)
+class _FileRows:
+    """One file's rows, in time order."""
+
+    places: Ints
+    seconds: Floats
+    is_test: Bools
+    is_dated: bool
+
+
 def read_log(request: Request, notes: list[str]) -> Log:
-    # In a long log the state may be a node's name, and no column's.
-    wanted = [*request.time, *(request.long + request.value or [request.state])]
-    encoding = request.encoding or "utf-8-sig"
-    readers = []
-    for path in request.csv + request.test:
-        table = read_table(path, wanted, names=request.header, encoding=encoding, has_options=True)
-        if table.short_line:
-            cause = "the row lacks a cell, and blanks cannot show which. Write NA for each missing value"
-            raise InputError(f"{path}, line {table.short_line}: {cause}.")
-        readers.append(NumberReader(table, request.decimal_mark))
+    readers = [
+        _reader(log, title, request)
+        for log, title in zip(request.csv + request.test, request.titles, strict=True)
+    ]
     first = readers[0].table
-    columns = [first.column(name) for name in request.time]
+    columns = _time_columns(first, request, notes)
+    counters = [] if columns else untimed.counter_columns(first, request)
     if not columns:
-        columns = [name for name in time_columns(first) if name != first.find(request.state)]
-        found = f"The time was taken from {listing(columns)}."
-        notes.append(found if columns else "No time column was found: rows are taken in order, with no gaps.")
-    if request.test_from is not None and not columns:
+        notes += untimed.assumptions(counters, request)
+    if request.test_from is not None and not (columns or counters):
         raise InputError(f"{first.path}: --test-from needs a time column. Give --time, or use --test-share.")
 
-    sources, seconds, tests, before = [], [], [], 0
+    files = []
     for number, reader in enumerate(readers):
         table = reader.table
-        order: Ints = np.arange(table.cells.height)
-        is_test = np.full(len(order), number >= len(request.csv))
-        if columns:
-            own = [table.column(name) for name in columns]
-            times = read_times(reader, own, request.dates, request.time_unit, request.test_from is not None)
-            order, in_order = _time_order(table, own[0], times)
-            seconds.append(in_order)
-            if request.test_from is not None:
-                is_test = _is_from(times, request.test_from)
-        sources.append(before + order)
-        tests.append(is_test[order])
-        before += table.cells.height
+        own = [table.column(name) for name in columns or counters]
+        times = _times(reader, own, request) if columns else untimed.counted_times(table, own, request)
+        places, seconds = _time_order(table, own, times)
+        is_test = np.full(table.height, number >= len(request.csv))
+        if request.test_from is not None:
+            is_test = _is_from(times, request.test_from)
+        files.append(_FileRows(places, seconds, is_test[places], times.is_dated))
         notes += table.notes
 
-    recording = np.repeat(np.arange(len(readers)), [len(source) for source in sources])
-    all_seconds, is_test = np.concatenate(seconds) if columns else None, np.concatenate(tests)
+    starts = np.cumsum([0, *(reader.table.height for reader in readers[:-1])])
+    recording = np.repeat(np.arange(len(files)), [len(file.places) for file in files])
+    seconds = np.concatenate([file.seconds for file in files])
+    is_test = np.concatenate([file.is_test for file in files])
     if request.last_share is not None:
-        is_test = _last_rows(recording, all_seconds, request.last_share)
+        is_test = _last_rows(recording, seconds, request.last_share)
         notes.append(
             f"The last {is_test.mean():.0%} of the rows were held out for the test. "
             "Choose others with --test-from, --test or --test-share."
         )
-    elif is_test.all() or not is_test.any():
-        side, use = ("before", "train") if is_test.all() else ("from", "test")
-        raise InputError(f"--test-from: {first.path} has no rows {side} {request.test_from} to {use} on.")
-    return Log(readers, columns, request.missing, np.concatenate(sources), recording, all_seconds, is_test)
+    elif is_test.all():
+        raise InputError(f"--test-from: {first.path} has no rows before {request.test_from} to train on.")
+    elif not is_test.any():
+        raise InputError(f"--test-from: {first.path} has no rows from {request.test_from} to test on.")
+    return Log(
+        readers=readers,
+        time_columns=columns or counters,
+        row_period_s=None if columns else untimed.row_period_s(request),
+        missing=request.missing,
+        source=np.concatenate([start + file.places for start, file in zip(starts, files, strict=True)]),
+        recording=recording,
+        seconds=seconds,
+        is_dated=all(file.is_dated for file in files),
+        is_test=is_test,
+    )
+
+
+def _reader(log: object, title: str, request: Request) -> NumberReader:
+    if not isinstance(log, Path):
+        return NumberReader(table_from_frame(log, title), request.decimal_mark or ".")
+    # In a long log the state may be a node's name, and no column's.
+    wanted = request.time + (request.long + request.value or several(request.state))
+    encoding = request.encoding or "utf-8-sig"
+    table = read_table(log, wanted, names=request.header, encoding=encoding, has_options=True)
+    if table.short_line:
+        cause = "the row lacks a cell, and blanks cannot show which. Write NA for each missing value"
+        raise InputError(f"{title}, line {table.short_line}: {cause}.")
+    return NumberReader(table, request.decimal_mark)
+
+
+def _time_columns(table: Table, request: Request, notes: list[str]) -> list[str]:
+    columns = [table.column(name) for name in request.time]
+    if not columns:
+        state = request.state and table.find(request.state)
+        columns = [name for name in time_columns(table) if name != state]
+        if columns:
+            notes.append(f"The time was taken from {listing(columns)}.")
+    if request.time_format and not columns:
+        raise InputError(f"{table.path}: no time column was found for --time-format. Name it with --time.")
+    if request.row_period and columns:
+        raise InputError(f"{table.path}: the time is in {listing(columns)}, so leave out --row-period.")
+    return columns
+
+
+def _times(reader: NumberReader, columns: list[str], request: Request) -> Times:
+    if request.time_format:
+        return read_formatted_times(reader.table, columns, request.time_format)
+    return read_times(reader, columns, request.dates, request.time_unit, request.test_from is not None)
 
 
 def _as_number(cells: pl.Series) -> pl.Series:
@@ -126,15 +180,17 @@ def _is_from(times: Times, moment: str) -> Bools:
         raise InputError(f"--test-from: {error}") from None
 
 
-def _time_order(table: Table, column: str, times: Times) -> tuple[Ints, Floats]:
+def _time_order(table: Table, columns: list[str], times: Times) -> tuple[Ints, Floats]:
     """The rows that have a time, earliest first, and their times."""
-    untimed = np.flatnonzero(np.isnan(times.seconds))
-    if len(untimed) > _MOST_UNTIMED * len(times.seconds):
-        raise table.error(untimed[0], column, f"the time is missing, as it is in {len(untimed):,} rows.")
-    if len(untimed):
-        line = table.lines[untimed[0]]
+    timeless = np.flatnonzero(np.isnan(times.seconds))
+    if len(timeless) > _MOST_UNTIMED * len(times.seconds):
+        raise table.error(
+            timeless[0], columns[0], f"the time is missing, as it is in {len(timeless):,} rows."
+        )
+    if len(timeless):
+        line = table.lines[timeless[0]]
         table.notes.append(
-            f"{table.path}: {len(untimed):,} row(s) with no time were left out, from line {line}."
+            f"{table.path}: {len(timeless):,} row(s) with no time were left out, from line {line}."
         )
     rows = np.flatnonzero(~np.isnan(times.seconds))
     if np.sign(np.diff(times.seconds[rows])).sum() < 0:
@@ -163,8 +219,8 @@ def _undo_clock_change(table: Table, rows: Ints, seconds: Floats) -> Floats:
     return seconds + HOUR_S * np.cumsum(np.append(False, steps < 0))
 
 
-def _last_rows(recording: Ints, seconds: Floats | None, share: float) -> Bools:
+def _last_rows(recording: Ints, seconds: Floats, share: float) -> Bools:
     cut = min(round(len(recording) * (1 - share)), len(recording) - 1)
-    if seconds is not None:  # rows that share a time stay together
-        cut = int(np.argmax((recording == recording[cut]) & (seconds == seconds[cut]))) or cut
+    # Rows that share a time stay together.
+    cut = int(np.argmax((recording == recording[cut]) & (seconds == seconds[cut]))) or cut
     return np.arange(len(recording)) >= cut

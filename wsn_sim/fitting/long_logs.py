@@ -9,15 +9,17 @@ import polars as pl
 from wsn_sim.arrays import Ints
 from wsn_sim.errors import InputError, suggestion
 from wsn_sim.fitting.log import Log
+from wsn_sim.fitting.untimed import NODE_HEADING
 from wsn_sim.tables.labels import read_labels
 from wsn_sim.tables.layout import name_and_unit
 from wsn_sim.tables.table import listing
 from wsn_sim.tables.text import fold
 
 MAX_CHANNELS = 10_000
-_WHOSE = re.compile(r"(?:node|sensor|mote|device|receiver|entity)[ _]?(?:id|name)?")
-_WHAT = re.compile(r"(?:sensor[ _])?(?:quantity|type|variable|measurement|metric|channel|parameter)")
-_VALUE = re.compile(r"value|reading|rssi")
+_QUANTITY_HEADING = re.compile(
+    r"(?:sensor[ _])?(?:quantity|type|variable|measurement|metric|channel|parameter)"
+)
+_VALUE_HEADING = re.compile(r"value|reading|rssi")
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,19 @@ class Source:
 
 def find_id_columns(log: Log, others: list[str], notes: list[str]) -> list[str]:
     """Which of the `others` say whose reading a row is. None do in a wide log."""
-    if log.seconds is None or len(others) < 2:
+    if len(others) < 2:
         return []
     training = ~log.is_test
-    has_value = any(_VALUE.fullmatch(fold(name_and_unit(name)[0])) for name in others)
+    has_value = any(_VALUE_HEADING.fullmatch(fold(name_and_unit(name)[0])) for name in others)
     found = []
-    for pattern in (_WHOSE, _WHAT):
+    for pattern in (NODE_HEADING, _QUANTITY_HEADING) if log.time_columns else (NODE_HEADING,):
         for name in [name for name in others if pattern.fullmatch(fold(name))]:
             ids = log.cells(name).filter(training)
             if not 1 < ids.n_unique() < len(ids) / 2 or ids.str.contains(r"^-|^\d+[.,]\d*[1-9]\d*$").any():
                 continue
             # Whole numbers under "sensor" may well be readings.
             is_named = fold(name) != "sensor" or ids.str.contains(r"\pL").all()
-            if has_value or (pattern is _WHOSE and (is_named or _takes_turns(log, ids))):
+            if has_value or (pattern is NODE_HEADING and (is_named or _takes_turns(log, ids))):
                 found.append(name)
     if found:
         notes.append(f"This was read as a long log: {listing(found)} says whose reading each row is.")
@@ -65,13 +67,16 @@ def _takes_turns(log: Log, ids: pl.Series) -> bool:
 
 
 def long_sources(
-    log: Log, state: str, whose: list[str], columns: list[str], notes: list[str]
-) -> tuple[pl.Series, list[Source]]:
+    log: Log, state: str | None, whose: list[str], columns: list[str], notes: list[str]
+) -> tuple[pl.Series | None, list[Source]]:
     """Each row's state label, and a source for each identifier and value column."""
     path = log.first.path
-    if log.seconds is None:
-        raise InputError(f"{path}: a long log needs a time column. Give --time.")
-    parts = pl.DataFrame({name: log.cells(name) for name in whose})
+    if not log.time_columns:
+        raise InputError(
+            f"{path}: {listing(whose)} says whose reading each row is, and a long log needs a time column, "
+            "or one that numbers each node's rows. Give --time."
+        )
+    parts = pl.DataFrame({str(place): log.cells(name) for place, name in enumerate(whose)})
     if parts.filter(~log.is_test).n_unique() > MAX_CHANNELS:
         raise InputError(
             f"{path}: {listing(whose)} has over {MAX_CHANNELS:,} values, the most that a fit takes."
@@ -87,12 +92,14 @@ def long_sources(
     groups = np.split(order, np.searchsorted(ids.codes[order], np.arange(len(ids.names))))[1:]
     rows_of = dict(zip(ids.names, groups, strict=True))
 
-    if log.first.find(state):
+    if state is None:
+        labels = None
+    elif log.first.find(state):
         labels = log.cells(state)
     else:  # the state comes in rows of its own
         name = next((name for name in ids.names if fold(name) == fold(state)), None)
         if name is None:
-            hint = suggestion(state, [*log.first.cells.columns, *ids.names])
+            hint = suggestion(state, [*log.first.columns, *ids.names])
             raise InputError(f"{path}: {state!r} is neither a column nor a value of {listing(whose)}.{hint}")
         if len(columns) != 1:
             raise InputError(f"{path}: say which of {listing(columns)} holds {name!r}, with --value.")

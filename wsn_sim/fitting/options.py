@@ -6,6 +6,7 @@
 # ruff: noqa: RUF009  (`_option` gives a dataclass field, not a shared default)
 
 import argparse
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,6 +16,7 @@ from wsn_sim.errors import InputError
 
 DEFAULT_BINS = 16
 DEFAULT_TEST_SHARE = 0.25
+_FRAME_TRAITS = ("columns", "__arrow_c_stream__")
 _COLUMNS = "columns"
 _TEST_ROWS = "test rows, which the fit never sees"
 _MODEL = "model"
@@ -44,8 +46,11 @@ def _names(given: Any) -> list[str]:
     return _texts(given.split(",") if isinstance(given, str) else given)
 
 
-def _paths(given: Any) -> list[Path]:
-    return [Path(path) for path in several(given)]
+def _logs(given: Any) -> list[Any]:
+    """Paths, and data frames as they came."""
+    is_one_frame = isinstance(given, Mapping) or any(hasattr(type(given), name) for name in _FRAME_TRAITS)
+    logs = [given] if is_one_frame else several(given)
+    return [Path(log) if isinstance(log, str | os.PathLike) else log for log in logs]
 
 
 def _globs_by_node(given: Any) -> dict[str, list[str]]:
@@ -69,10 +74,13 @@ def _option(group: str, metavar: str | None, tidy: Callable[[Any], Any], help: s
 
 @dataclass(frozen=True)
 class Options:
-    csv: list[Path] = _option("", "CSV", _paths, "a labelled log; each file is its own recording", nargs="+")
-    state: str = _option(_COLUMNS, "COLUMN", _text, "the column with the true state", required=True)
+    csv: list[Any] = _option("", "CSV", _logs, "a labelled log; each file is its own recording", nargs="+")
+    state: str | None = _option(_COLUMNS, "COLUMN", _text, "the column with the true state", required=True)
     time: list[str] = _option(
-        _COLUMNS, "COLUMN[,COLUMN]", _names, "the time, or date and time (default: found by content)"
+        _COLUMNS,
+        "COLUMN[,COLUMN...]",
+        _names,
+        "the time, in any number of columns (default: found by content)",
     )
     node: dict[str, list[str]] = _option(
         _COLUMNS,
@@ -90,7 +98,7 @@ class Options:
     )
 
     test_from: str | None = _option(_TEST_ROWS, "DATE", _text, "rows from this time on")
-    test: list[Path] = _option(_TEST_ROWS, "CSV", _paths, "a separate file; repeatable", action="append")
+    test: list[Any] = _option(_TEST_ROWS, "CSV", _logs, "a separate file; repeatable", action="append")
     test_share: float | None = _option(
         _TEST_ROWS, "SHARE", _as_given, f"the last rows (default: {DEFAULT_TEST_SHARE})", type=float
     )
@@ -114,8 +122,14 @@ class Options:
     decimal: str | None = _option(
         _SPELLING, None, _text, "the decimal mark, where 1,234 leaves a doubt", choices=["point", "comma"]
     )
+    time_format: str | None = _option(
+        _SPELLING, "FORMAT", _text, "of unusual times, in strftime's codes, such as '%%d/%%m/%%Y %%H.%%M.%%S'"
+    )
+    row_period: str | None = _option(
+        _SPELLING, "TIME", _text, "the time between rows, in a log with no time column (default: the period)"
+    )
     time_unit: str | None = _option(
-        _SPELLING, "UNIT", _text, "of a time column of plain numbers: ns, us, ms, s, min, h or d"
+        _SPELLING, "UNIT", _text, "of a time column of plain numbers: ns to d, or such as '100 ns'"
     )
     encoding: str | None = _option(_SPELLING, "NAME", _text, "such as cp1252 or utf-16 (default: UTF-8)")
 

@@ -1,6 +1,5 @@
 """`fit`: a labelled log in; a calibrated model, its scores and a replay scenario out."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,19 @@ from threadpoolctl import threadpool_limits
 from wsn_sim.arrays import Floats
 from wsn_sim.errors import InputError
 from wsn_sim.fitting import files
-from wsn_sim.fitting.calibration import Score, Trial, calibrate, freshness, held_out_trials, score
+from wsn_sim.fitting.calibration import Holdout, Score, calibrate, freshness, held_out_trials, score
 from wsn_sim.fitting.counts import Counts
-from wsn_sim.fitting.dataset import MIN_TRAINING_EPOCHS, Dataset, read_dataset
+from wsn_sim.fitting.dataset import Dataset, read_dataset
+from wsn_sim.fitting.readings import MIN_TRAINING_EPOCHS
 from wsn_sim.fitting.request import Request
 from wsn_sim.folders import staged, write_json
 from wsn_sim.limits import require_memory
 from wsn_sim.tables.table import listing
 
-Paths = str | Path | Iterable[str | Path]
-
 # Exponents fitted to noise still gain a little on the rows that chose them.
 _LEAST_GAIN = 0.02
 _FEW_CHANGES = 50
+_MOST_SKIPPED = 0.01  # periods in gaps, for each epoch, that pass without a note
 _PARTS = {"held_out": "held-out training", "test": "test"}
 
 
@@ -58,11 +57,11 @@ class Fit:
         return rows
 
 
-def fit(csv: Paths, *, out: str | Path, **options: Any) -> Fit:
+def fit(csv: Any, *, out: str | Path, **options: Any) -> Fit:
     """Fit a model to the training rows of `csv`, and write it to `out` with a scenario for the test rows.
 
-    The keywords are the options of `wsn-sim fit`, such as `state="people"` or `test_from="2024-03-01"`.
-    docs/fitting.md describes them.
+    `csv` is a path, a data frame, or a list of them. The keywords are the options of `wsn-sim fit`,
+    such as `state="people"` or `test_from="2024-03-01"`. docs/fitting.md describes them.
     """
     request = Request.of(csv=csv, **options)
     folder = Path(out)
@@ -81,7 +80,7 @@ def fit(csv: Paths, *, out: str | Path, **options: Any) -> Fit:
 
         summary = {
             "held_out": _scores(trials, exponents),
-            "test": _scores([Trial(model, data.test)], exponents),
+            "test": _scores([Holdout(model, data.test)], exponents),
             **_description(data, counts, exponents),
         }
         notes += _findings(data, summary)
@@ -93,15 +92,15 @@ def fit(csv: Paths, *, out: str | Path, **options: Any) -> Fit:
 def _require_moves(request: Request, data: Dataset, counts: Counts) -> None:
     period = files.period_text(data.period_s)
     if len(data.training) < MIN_TRAINING_EPOCHS:
-        raise InputError(f"{request.csv[0]}: the training rows fill too few periods of {period}.")
+        raise InputError(f"{request.titles[0]}: the training rows fill too few periods of {period}.")
     if not counts.moves.any():
         raise InputError(
-            f"{request.csv[0]}: no two labelled training rows are one period ({period}) apart, so no "
+            f"{request.titles[0]}: no two labelled training rows are one period ({period}) apart, so no "
             "transition can be counted. Give the time between labels as --period."
         )
 
 
-def _scores(trials: list[Trial], exponents: Floats) -> dict[str, Any] | None:
+def _scores(trials: list[Holdout], exponents: Floats) -> dict[str, Any] | None:
     choices = {"model": exponents, "no_sensors": 0 * exponents, "uncalibrated": np.ones_like(exponents)}
     scores: dict[str, Score | None] = {name: score(trials, choice) for name, choice in choices.items()}
     return {name: asdict(result) for name, result in scores.items() if result} or None
@@ -128,6 +127,11 @@ def _findings(data: Dataset, summary: dict[str, Any]) -> list[str]:
     notes = []
     if summary["gaps"]:
         notes.append(f"The log has {summary['gaps']:,} gap(s) in time. No transition was counted across one.")
+    if (skipped := int((data.test.steps.clip(1) - 1).sum())) > _MOST_SKIPPED * len(data.test):
+        notes.append(
+            f"The test rows cover {len(data.test) / (len(data.test) + skipped):.1%} of the time that they "
+            "span. A replay skips their gaps, so its traffic and energy are for the logged time alone."
+        )
     if summary["state_changes"] < _FEW_CHANGES:
         changes = summary["state_changes"]
         notes.append(

@@ -1,6 +1,7 @@
 """The options of a fit, checked against each other."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from wsn_sim.errors import InputError
@@ -14,7 +15,7 @@ _MARKS = {"point": ".", "comma": ","}
 @dataclass(frozen=True)
 class Request(Options):
     def __post_init__(self) -> None:
-        paths = [path.resolve() for path in self.csv + self.test]
+        paths = [path.resolve() for path in self.csv + self.test if isinstance(path, Path)]
         if not self.csv:
             raise InputError("Give at least one file to fit.")
         if len(set(paths)) < len(paths):
@@ -25,10 +26,18 @@ class Request(Options):
             raise InputError(f"--test-share must lie between 0 and 1, and {self.test_share} does not.")
         if self.bins not in range(2, MAX_BINS + 1):
             raise InputError(f"--bins must be a whole number from 2 to {MAX_BINS}, and {self.bins} is not.")
-        if self.time_unit not in (None, *TIME.units):
-            raise InputError(f"--time-unit: {self.time_unit!r} is not one of {', '.join(TIME.units)}.")
-        if self.period_s == 0:
-            raise InputError("--period must be above zero.")
+        if self.time_format and (self.dates or self.time_unit):
+            raise InputError("--time-format says how times are written. Leave out --dates and --time-unit.")
+        if self.time_unit not in TIME.units:
+            _seconds("--time-unit", self.time_unit)
+        _seconds("--period", self.period)
+        _seconds("--row-period", self.row_period)
+
+    @property
+    def titles(self) -> list[str]:
+        """What to call each log of `csv`, and then of `test`."""
+        logs = enumerate(self.csv + self.test, 1)
+        return [str(log) if isinstance(log, Path) else f"data frame {number}" for number, log in logs]
 
     @property
     def last_share(self) -> float | None:
@@ -39,15 +48,28 @@ class Request(Options):
 
     @property
     def period_s(self) -> float | None:
-        try:
-            return None if self.period is None else float(TIME.parse(self.period))
-        except ValueError as error:
-            raise InputError(f"--period: {error}.") from None
+        return _seconds("--period", self.period)
+
+    @property
+    def row_period_s(self) -> float | None:
+        return _seconds("--row-period", self.row_period)
 
     @property
     def decimal_mark(self) -> str | None:
         return _MARKS.get(self.decimal or "")
 
     def as_json(self) -> dict[str, Any]:
-        files = {"csv": list(map(str, self.csv)), "test": list(map(str, self.test))}
+        files = {"csv": self.titles[: len(self.csv)], "test": self.titles[len(self.csv) :]}
         return vars(self) | files | {"test_share": self.last_share}
+
+
+def _seconds(option: str, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        seconds = float(TIME.parse(text))
+    except ValueError as error:
+        raise InputError(f"{option}: {error}.") from None
+    if seconds == 0:
+        raise InputError(f"{option} must be above zero.")
+    return seconds

@@ -57,7 +57,7 @@ def _named_columns(table: Table) -> dict[str, str]:
     for key in ("name", "x", "y"):
         found[key] = found[key] or table.column(key)
     absent = [key for key, column in found.items() if column is None]
-    for column in table.cells.columns:
+    for column in table.columns:
         # A misspelt heading would otherwise drop its column without a word.
         near = get_close_matches(fold(column), absent, n=1, cutoff=0.75)
         if near and column not in found.values():
@@ -66,12 +66,12 @@ def _named_columns(table: Table) -> dict[str, str]:
 
 
 def _columns_by_position(table: Table) -> dict[str, str]:
-    columns = table.cells.columns
+    columns = table.columns
     if len(columns) < 3:
         raise InputError(f"{table.path}: each row needs a name, x and y, but has {len(columns)} cell(s).")
     found = dict(zip(("name", "x", "y"), columns, strict=False))
     for column in columns[3:]:
-        cells = {fold(cell) for cell in table.cells[column].drop_nulls()}
+        cells = {fold(cell) for cell in table.text(column).drop_nulls()}
         key = next((key for key, words in _WORDS.items() if cells & set(words)), "floor")
         if cells and found.setdefault(key, column) != column:
             raise InputError(f"{table.path}: column {column} needs a header to say what it holds.")
@@ -80,7 +80,7 @@ def _columns_by_position(table: Table) -> dict[str, str]:
 
 def _names(table: Table, column: str) -> list[str]:
     rows: dict[str, int] = {}
-    for row, name in enumerate(table.cells[column].str.normalize("NFC")):
+    for row, name in enumerate(table.text(column).str.normalize("NFC")):
         if name is None:
             raise table.error(row, column, "the node has no name.")
         if rows.setdefault(name, row) != row:
@@ -89,7 +89,8 @@ def _names(table: Table, column: str) -> list[str]:
 
 
 def _metres(numbers: NumberReader, column: str) -> list[float]:
-    values, table = numbers.read(column), numbers.table
+    values = numbers.read(column)
+    table = numbers.table
     unit = fold(table.units[column])
     unit = "m" if unit in ("", "-", "metres", "meters") else unit
     if unit not in LENGTH.units:
@@ -109,9 +110,9 @@ def _floors(numbers: NumberReader, column: str) -> list[int]:
 
 
 def _words(table: Table, column: str, known: tuple[str, ...]) -> list[str | None]:
-    words = [cell and fold(cell) for cell in table.cells[column]]
+    words = [cell and fold(cell) for cell in table.text(column)]
     for row, word in enumerate(words):
         if word is not None and word not in known:
-            cause = f"{table.cells[row, column]!r} is not one of {', '.join(known)}."
+            cause = f"{table.text(column)[row]!r} is not one of {', '.join(known)}."
             raise table.error(row, column, cause + suggestion(word, known))
     return words

@@ -26,12 +26,12 @@ class NumberReader:
         values, unread = self.attempt(column)
         if unread.any():
             row = int(unread.arg_true()[0])
-            raise self.table.error(row, column, f"{self.table.cells[row, column]!r} is not a number.")
+            raise self.table.error(row, column, f"{self.table.text(column)[row]!r} is not a number.")
         return values
 
     def attempt(self, column: str) -> tuple[Floats, pl.Series]:
         """The numbers, and which cells hold other text. A unit after every number goes to `table.units`."""
-        cells = self.table.cells[column]
+        cells = self.table.text(column)
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count() or (self.decimal or self.table_mark) == ",":
             spellings = cells.drop_nulls().unique(maintain_order=True)
@@ -57,7 +57,7 @@ class NumberReader:
         if mark is None:
             doubtful = spellings.filter(tidy.str.contains(_TWO_READINGS) & tidy.str.contains(","))
             if len(doubtful):
-                row = int((self.table.cells[column] == doubtful[0]).arg_true()[0])
+                row = int((self.table.text(column) == doubtful[0]).arg_true()[0])
                 cause = f"the comma in {doubtful[0]!r} may mark decimals or thousands."
                 fix = (
                     "Give --decimal point or --decimal comma."

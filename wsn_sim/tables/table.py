@@ -22,8 +22,9 @@ _TOTAL = r"(?i)^(?:grand )?(?:totals?|sum|summe|gesamt):?$"
 class Table:
     """Trimmed text cells, null where empty. A column with no name goes by its number: "1", "2", ..."""
 
-    path: Path
-    cells: pl.DataFrame
+    path: Path | str  # or what to call a table that is not a file
+    columns: list[str]
+    cells: pl.DataFrame  # under numbers, because polars reads a name such as "^a.*$" or "*" as a pattern
     lines: Ints  # each row's line in the file, from 1
     has_header: bool
     unnamed: set[str]
@@ -32,11 +33,18 @@ class Table:
     short_line: int | None = None  # where blanks separate cells, the first row that lacks one
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def height(self) -> int:
+        return self.cells.height
+
+    def text(self, column: str) -> pl.Series:
+        return self.cells.to_series(self.columns.index(column))
+
     def find(self, name: str) -> str | None:
         """The column that `name` means: as typed, in any letter case, without its unit, or by number."""
         if name in self.units:
             return name
-        columns = self.cells.columns
+        columns = self.columns
         for matches in (
             [column for column in columns if fold(column) == fold(name)],
             [column for column in columns if fold(name_and_unit(column)[0]) == fold(name)],
@@ -51,7 +59,7 @@ class Table:
     def column(self, name: str) -> str:
         if found := self.find(name):
             return found
-        columns = self.cells.columns
+        columns = self.columns
         if not self.has_header:
             known = f"No header was found, so the columns go by number, 1 to {len(columns)}."
         else:
@@ -81,7 +89,7 @@ def read_table(
     layout = find_layout(text.head(SAMPLE_LINES).to_list(), wanted)
     if layout.separator == BLANKS and _has_empty_cells(text[layout.first_line :]):
         layout = replace(layout, separator=" ")
-    cells, lines = _split_cells(path, text, layout)
+    cells, lines = _split_cells(path, text, layout, len(names))
     if cells.is_empty():
         raise InputError(f"{path}: there are no rows of data.")
 
@@ -94,19 +102,31 @@ def read_table(
             f"Put quotes round a cell that holds the separator, {layout.separator[0]!r}."
         )
     header = header or [""] * filled[-1]
-    columns = [unicodedata.normalize("NFC", name) or str(number) for number, name in enumerate(header, 1)]
-    if len(set(columns)) < len(columns):
-        twice = next(name for name in columns if columns.count(name) > 1)
-        raise InputError(f"{path}: two columns are named {twice!r}. Give each its own name, in one row.")
-    cells = cells.select(pl.nth(index).alias(name) for index, name in enumerate(columns))
-    units = {name: name_and_unit(name)[1] for name in columns}
-    units |= {name: unit for name, unit in zip(columns, layout.units, strict=False) if unit}
-    unnamed = {column for column, name in zip(columns, header, strict=True) if not name}
-    table = Table(path, cells, lines, any(header), unnamed, units, has_options)
+    table = table_of(path, cells[:, : len(header)], lines, header, layout.units, has_options=has_options)
     _drop_total(table)
     if layout.separator == BLANKS and (last := table.cells[:, -1]).has_nulls():
         table.short_line = int(table.lines[last.is_null().arg_true()[0]])
     return table
+
+
+def table_of(
+    path: Path | str,
+    cells: pl.DataFrame,
+    lines: Ints,
+    header: Sequence[str],
+    units_row: Sequence[str],
+    *,
+    has_options: bool,
+) -> Table:
+    """`header` has a name for each column of `cells`, or "" for none."""
+    columns = [unicodedata.normalize("NFC", name) or str(number) for number, name in enumerate(header, 1)]
+    if len(set(columns)) < len(columns):
+        twice = next(name for name in columns if columns.count(name) > 1)
+        raise InputError(f"{path}: two columns are named {twice!r}. Give each its own name, in one row.")
+    units = {name: name_and_unit(name)[1] for name in columns}
+    units |= {name: unit for name, unit in zip(columns, units_row, strict=False) if unit}
+    unnamed = {column for column, name in zip(columns, header, strict=True) if not name}
+    return Table(path, columns, cells, lines, any(header), unnamed, units, has_options)
 
 
 def _read_text(path: Path, encoding: str, has_options: bool) -> str:
@@ -130,7 +150,7 @@ def _has_empty_cells(text: pl.Series) -> bool:
     return text.str.contains("^ |  | $").any() and text.str.count_matches(r"\S+").n_unique() > 1
 
 
-def _split_cells(path: Path, text: pl.Series, layout: Layout) -> tuple[pl.DataFrame, Ints]:
+def _split_cells(path: Path, text: pl.Series, layout: Layout, named: int) -> tuple[pl.DataFrame, Ints]:
     """The cells of every row that holds data, in at least as many columns as any row has."""
     separator = layout.separator
     rows = pl.DataFrame({"text": text}).with_row_index("line", 1).slice(layout.first_line)
@@ -146,7 +166,7 @@ def _split_cells(path: Path, text: pl.Series, layout: Layout) -> tuple[pl.DataFr
     rows = rows.filter(~line.str.contains(COMMENT.replace(r"\s|$", r" |\x1f|$")))
 
     width = max(rows["text"].str.count_matches(separator, literal=True).to_numpy().max(initial=0) + 1, 1)
-    width = max(width, len(layout.header or ()))
+    width = max(width, len(layout.header or ()), named)
     top = separator.join(map(str, range(width + 1)))
     numbered = rows.select(pl.concat_str("line", "text", separator=separator).str.join("\n")).item()
     try:
@@ -196,4 +216,5 @@ def _drop_total(table: Table) -> None:
     values = cells.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False)).to_numpy()
     if np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3).any():
         table.notes.append(f"{table.path}: line {table.lines[-1]} is a row of totals, and was left out.")
-        table.cells, table.lines = cells[:-1], table.lines[:-1]
+        table.cells = cells[:-1]
+        table.lines = table.lines[:-1]

@@ -13,12 +13,19 @@ from wsn_sim.tables.dates import ORDERS, day_numbers
 from wsn_sim.tables.layout import name_and_unit
 from wsn_sim.tables.numbers import NumberReader
 from wsn_sim.tables.table import Table
-from wsn_sim.tables.text import NO_VALUE, fold, without
+from wsn_sim.tables.text import fold
+from wsn_sim.tables.time_text import (
+    SPREADSHEET_1970,
+    calendar_columns,
+    date_and_clock,
+    format_advice,
+    joined,
+    parsed,
+)
 from wsn_sim.units import TIME
 
 DAY_S = 86400
 HOUR_S = 3600
-_SPREADSHEET_1970 = 25569  # the day number that spreadsheets give to 1970-01-01
 _SPREADSHEET_DAYS = (30000, 60000)  # 1982 to 2064
 _UNIX_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))  # by the size of a recent time
 _NAME = re.compile(
@@ -39,15 +46,16 @@ class Times:
     offset_s: Floats | None = None  # local time less UTC, where the file gives it
     is_dated: bool = False  # whether `seconds` counts from 1970
     unit_s: float = 1.0  # of a column of plain numbers
-    order: str | None = None  # of day, month and year
+    order: str | None = None  # of day, month and year, or the format that was given
 
 
 def time_columns(table: Table) -> list[str]:
     """The columns that hold the time, judged by their first cells and then by their names."""
-    head = {cells.name: cells.drop_nulls() for cells in table.cells.head(100) if cells.is_not_null().any()}
+    head = {name: cells for name in table.columns if len(cells := table.text(name).head(100).drop_nulls())}
     named = [name for name in head if _time_name(name)]
     firsts = _split(pl.Series([cells[0] for cells in head.values()], dtype=pl.String))
-    dates, clocks = [], []
+    dates: list[str] = []
+    clocks: list[str] = []
     for name, (day, clock) in zip(head, firsts[["day", "clock"]].rows(), strict=True):
         if day_numbers(day) and not day.isdecimal():
             if _split(head[name])["clock"].max():  # some programs add midnight to a bare date
@@ -56,34 +64,30 @@ def time_columns(table: Table) -> list[str]:
         elif clock is not None and not day:
             clocks.append(name)
     dates += [name for name in named if fold(name) == "date" and name not in clocks]
-    return dates[:1] + clocks[:1] or named[:1] or [name for name in head if _is_a_clock(head[name])][:1]
+    if not dates and (calendar := calendar_columns(table)):
+        return calendar + clocks[:1] if len(calendar) == 3 else calendar
+    if dates and not clocks and head[dates[0]].is_duplicated().any():  # the time of day is in another form
+        unusual = [name for name in named if fold(name) == "time" and name not in dates]
+        clocks = calendar_columns(table, after_a_date=True) or unusual
+        return dates[:1] + clocks
+    return dates[:1] + clocks[:1] or named[:1] or [name for name in head if _is_a_clock(name, head[name])][:1]
 
 
-def _is_a_clock(cells: pl.Series) -> bool:
+def _is_a_clock(name: str, cells: pl.Series) -> bool:
     """Numbers that only run one way, and are Unix times or have a name that could mean time."""
     values = cells.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
     steps = np.diff(values)
     is_one_way = steps.any() and ((steps >= 0).all() or (steps <= 0).all())
-    return bool(is_one_way and (values.min() >= 1e9 or (cells.name in _SHORT_NAMES and steps.all())))
-
-
-def _joined(table: Table, columns: Sequence[str]) -> pl.Series:
-    """The columns as one text. A date beside a time may be a spreadsheet's day number, or end in midnight."""
-    first = pl.nth(0)
-    if len(columns) > 1:
-        first = first.str.replace(r"[ T]0?0:00(?::00)?(?:\.0+)?$", "")
-        day = first.str.extract(r"^(\d{5})(?:[.,]0+)?$").cast(pl.Int32) - _SPREADSHEET_1970
-        first = pl.coalesce(day.cast(pl.Date).cast(pl.String), first)
-    joined = pl.concat_str(first, *map(pl.nth, range(1, len(columns))), separator=" ")
-    return without(pl.DataFrame([table.cells[name] for name in columns]).select(joined).to_series(), NO_VALUE)
+    return bool(is_one_way and (values.min() >= 1e9 or (name in _SHORT_NAMES and steps.all())))
 
 
 def read_times(
     numbers: NumberReader, columns: Sequence[str], order: str | None, unit: str | None, exact_dates: bool
 ) -> Times:
     """`exact_dates` asks for an error even where a doubt over day and month changes no interval."""
-    table, column = numbers.table, columns[0]
-    text = _joined(table, columns)
+    table = numbers.table
+    column = columns[0]
+    text = date_and_clock(table, columns)
     sample = text.drop_nulls().head(100)
     if sample.is_empty():
         raise InputError(f"{table.path}: the time column {column!r} is empty.")
@@ -96,7 +100,7 @@ def read_times(
     parts = _split(text)
     if parts["is_wrong"].any():
         row = int(parts["is_wrong"].arg_true()[0])
-        raise table.error(row, column, f"{text[row]!r} is not a time of day.")
+        raise table.error(row, column, f"{text[row]!r} is not a time of day. {format_advice(columns, text)}")
     clock = parts["clock"].to_numpy()
     if (parts["day"] == "").all():
         return Times(_count_days(clock))
@@ -106,9 +110,36 @@ def read_times(
         row = int(lacking.arg_true()[0])
         raise table.error(row, column, f"{text[row]!r} has no time zone, but other rows have one.")
     clock = np.nan_to_num(clock) - (0 if offset_s is None else np.nan_to_num(offset_s))
-    readings = _date_readings(table, column, parts["day"], order)
+    readings = _date_readings(table, columns, text, parts["day"], order)
     order = _choose_order(table, column, parts["day"], readings, clock, exact_dates)
     return Times(readings[order] * DAY_S + clock, offset_s, is_dated=True, order=order)
+
+
+def read_formatted_times(table: Table, columns: Sequence[str], time_format: str) -> Times:
+    """By strftime's codes. Several columns are joined by spaces."""
+    text = joined([table.text(column) for column in columns])
+    has_date = re.search("%[YyFDsG]", time_format) is not None
+    if not has_date and re.search("%[dejmbB]", time_format):
+        raise InputError(f"--time-format {time_format!r} has a day and no year. Add the year to the log.")
+    moments = parsed(text, time_format, pl.Datetime if has_date else pl.Time)
+    if (unread := moments.is_null() & text.is_not_null()).any():
+        row = int(unread.arg_true()[0])
+        raise table.error(row, columns[0], f"{text[row]!r} does not fit --time-format {time_format!r}.")
+    if not has_date:
+        return Times(_count_days(moments.cast(pl.Int64).to_numpy() / 1e9))
+    seconds = moments.dt.epoch("us").to_numpy() / 1e6
+    offset_s = None
+    if "%z" in time_format:
+        offset_s = _split("0:00" + text.str.extract(r".*([-+]\d\d:?\d\d)"))["offset"].to_numpy()
+    return Times(seconds, offset_s, is_dated=True, order=time_format)
+
+
+def unit_seconds(unit: str) -> float:
+    """
+    >>> unit_seconds("ms"), unit_seconds("100 ns")
+    (0.001, 1e-07)
+    """
+    return float(TIME.units[unit] if unit in TIME.units else TIME.parse(unit))
 
 
 def since(times: Times, moment: str) -> Floats:
@@ -125,7 +156,7 @@ def since(times: Times, moment: str) -> Floats:
     if not times.is_dated and not day and clock is not None:
         return times.seconds - clock
     if times.order is None and re.fullmatch(r"[-+]?\d+\.?\d*(?:[eE]\+?\d+)?", moment):
-        start_s = _SPREADSHEET_1970 * DAY_S if times.is_dated and times.unit_s == DAY_S else 0
+        start_s = SPREADSHEET_1970 * DAY_S if times.is_dated and times.unit_s == DAY_S else 0
         return times.seconds + start_s - float(moment) * times.unit_s
     like = (
         "a date, such as 2024-03-01 or '2024-03-01 14:30'" if times.is_dated else "a value of its time column"
@@ -168,17 +199,22 @@ def _split(text: pl.Series) -> pl.DataFrame:
     )
 
 
-def _date_readings(table: Table, column: str, days: pl.Series, order: str | None) -> dict[str, Floats]:
+def _date_readings(
+    table: Table, columns: Sequence[str], text: pl.Series, days: pl.Series, order: str | None
+) -> dict[str, Floats]:
     """Each row's day number, under every order that fits the whole column."""
     spellings = days.drop_nulls().unique(maintain_order=True)
-    orders, found = [order] if order else list(ORDERS), []
+    orders = [order] if order else list(ORDERS)
+    found = []
     for spelling in spellings:
         found.append(day_numbers(spelling))
         fitting = [order for order in orders if order in found[-1]]
         if not fitting:
             row = int((days == spelling).arg_true()[0])
-            kind = f"a {orders[0]} date" if found[-1] else "a date or time, such as 2024-03-01 14:30:00"
-            raise table.error(row, column, f"{spelling or table.cells[row, column]!r} is not {kind}.")
+            if found[-1]:
+                raise table.error(row, columns[0], f"{spelling!r} is not a {orders[0]} date.")
+            cause = f"{text[row]!r} is not a date or time, such as 2024-03-01 14:30:00."
+            raise table.error(row, columns[0], f"{cause} {format_advice(columns, text[row:])}")
         orders = fitting
     distinct = {tuple(numbers[order] for numbers in found): order for order in reversed(orders)}
     return {
@@ -211,21 +247,27 @@ def _runs_through_midnight(day: Floats, clock: Floats) -> bool:
 
 
 def _plain_times(numbers: NumberReader, column: str, unit: str | None) -> Times:
-    table, values = numbers.table, numbers.read(column)
-    low, high = np.nanmin(values), np.nanmax(values)
+    table = numbers.table
+    values = numbers.read(column)
+    low = np.nanmin(values)
     name = _time_name(column)
-    stated = (unit, fold(table.units[column]), name and (name[1] or name[2]))
-    unit = next((unit for unit in stated if unit in TIME.units), None)
-    unit = unit or next((unit for least, unit in _UNIX_UNITS if low >= least), None)
-    if _SPREADSHEET_DAYS[0] < low <= high < _SPREADSHEET_DAYS[1]:
+    in_header = (fold(table.units[column]), name and (name[1] or name[2]))
+    unit = unit or next((unit for unit in in_header if unit in TIME.units), None)
+    if _SPREADSHEET_DAYS[0] < low <= np.nanmax(values) < _SPREADSHEET_DAYS[1]:
         step_ms = 1000 * np.nanmin(np.diff(np.unique(values)), initial=1)
         if unit is None and abs(step_ms - round(step_ms)) < 1e-3:
             cause = "these may be seconds or a spreadsheet's days. Give --time-unit s or --time-unit d."
             raise table.error(int(np.nanargmin(values)), column, cause)
-        if unit is None or float(TIME.units[unit]) == DAY_S:
+        if unit is None or unit_seconds(unit) == DAY_S:
             table.notes.append(f"{table.path}: {column!r} was read as a spreadsheet's day numbers.")
-            return Times(np.round((values - _SPREADSHEET_1970) * DAY_S, 3), is_dated=True, unit_s=DAY_S)
+            return Times(np.round((values - SPREADSHEET_1970) * DAY_S, 3), is_dated=True, unit_s=DAY_S)
+    if unit is None and (unit := next((unit for least, unit in _UNIX_UNITS if low >= least), None)):
+        start = np.datetime64(int(np.minimum(low * unit_seconds(unit), 1e12)), "s").astype("datetime64[D]")
+        table.notes.append(
+            f"{table.path}: {column!r} was read as Unix time in {unit}, which starts the log on {start}. "
+            "If it is not, give --time-unit, such as ms or '100 ns'."
+        )
     if unit is None:
         table.notes.append(f"{table.path}: {column!r} was read as seconds. If it is not, give --time-unit.")
-    unit_s = float(TIME.units[unit or "s"])
+    unit_s = unit_seconds(unit or "s")
     return Times(values * unit_s, is_dated=bool(low * unit_s >= _UNIX_UNITS[-1][0]), unit_s=unit_s)
