@@ -140,9 +140,8 @@ def test_a_period_relabels_untimed_rows_with_a_note_and_a_row_period_thins_them(
 def test_a_replay_says_how_much_of_the_time_it_covers(fitted):
     later = pl.when(pl.int_range(200) >= 180).then(timedelta(seconds=30 * 450)).otherwise(timedelta(0))
     result = fitted(LOG.with_columns(pl.col("time") + later))[0]
-    assert says(result, "cover 10.0% of the time")
-    assert any("10.0% of the time" in note for note in wsn_sim.run(result.scenario_path)["notes"])
-    assert not says(fitted(LOG)[0], "of the time")
+    assert any("covers 10.0% of the time" in note for note in wsn_sim.run(result.scenario_path)["notes"])
+    assert not wsn_sim.run(result.scenario_path, set={"epochs": 30})["notes"]
 
 
 @pytest.mark.parametrize("name", ["^a.*$", "*", "^$", "[a]"])

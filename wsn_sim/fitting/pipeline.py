@@ -22,7 +22,6 @@ from wsn_sim.tables.table import listing
 # Exponents fitted to noise still gain a little on the rows that chose them.
 _LEAST_GAIN = 0.02
 _FEW_CHANGES = 50
-_MOST_SKIPPED = 0.01  # periods in gaps, for each epoch, that pass without a note
 _PARTS = {"held_out": "held-out training", "test": "test"}
 
 
@@ -127,11 +126,6 @@ def _findings(data: Dataset, summary: dict[str, Any]) -> list[str]:
     notes = []
     if summary["gaps"]:
         notes.append(f"The log has {summary['gaps']:,} gap(s) in time. No transition was counted across one.")
-    if (skipped := int((data.test.steps.clip(1) - 1).sum())) > _MOST_SKIPPED * len(data.test):
-        notes.append(
-            f"The test rows cover {len(data.test) / (len(data.test) + skipped):.1%} of the time that they "
-            "span. A replay skips their gaps, so its traffic and energy are for the logged time alone."
-        )
     if summary["state_changes"] < _FEW_CHANGES:
         changes = summary["state_changes"]
         notes.append(

@@ -42,7 +42,8 @@ def load_chain(source: Source) -> DiscreteModel:
     next_labels = np.vstack([labels[1:], [[UNKNOWN]]])
     if steps is not None:
         next_labels[steps == 0] = UNKNOWN
-    return _model(source, HiddenChain(chain), sensors, Recording(symbols, labels, next_labels), len(symbols))
+    model = _model(source, HiddenChain(chain), sensors, Recording(symbols, labels, next_labels), len(symbols))
+    return replace(model, steps=steps)
 
 
 def load_field(source: Source) -> DiscreteModel:

@@ -11,6 +11,7 @@ from wsn_sim.arrays import Floats, Ints
 from wsn_sim.models.hidden import Hidden, States
 
 Windows = NDArray[Any]  # readings, with one epoch's window on the last axis
+_MOST_SKIPPED = 0.01  # periods in gaps, for each epoch, that pass without a note
 
 
 class Sensors(Protocol):
@@ -62,10 +63,22 @@ class Model(Generic[HiddenKind, SensorKind]):
     training: Windows | None  # (N, K, W): a fitted model's own training rows
     covered_epochs: int | None  # where transitions or a recording run out
     fingerprint: str  # changes whenever anything above does
+    steps: Ints | None = None  # (T,): the periods from each recorded epoch to the next, where a log has gaps
 
     @property
     def site_of(self) -> Ints:
         return self.hidden.site_of(self.sensors.count)
+
+    def gap_notes(self, epochs: int) -> list[str]:
+        """Nodes do not live through a log's gaps, so a reader must know what the figures cover."""
+        skipped = 0 if self.steps is None else int((self.steps[: epochs - 1].clip(1) - 1).sum())
+        if skipped <= _MOST_SKIPPED * epochs:
+            return []
+        return [
+            f"The replay skips the log's gaps, and covers {epochs / (epochs + skipped):.1%} of the time "
+            "that it spans. Traffic and energy are for that part alone; "
+            "lifetimes are for nodes that never pause."
+        ]
 
     def recordings(self, lengths: Sequence[int], seed: np.random.SeedSequence) -> Iterator[Recording]:
         """A run in consecutive pieces: the replayed recording, or else a fresh sample."""

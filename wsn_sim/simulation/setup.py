@@ -71,7 +71,7 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
         notes.say(
             f"The {encoder.scheme} scheme does not use {', '.join(f'encoder.{key}' for key in ignored)}."
         )
-    notes.say(*world.model.hidden.notes())
+    notes.say(*world.model.hidden.notes(), *world.model.gap_notes(world.epochs))
 
     topology = _with_useful_relay(topology_of(scenario, world), encoder, world, notes)
     summing = topology.spec.network.relay == "sum"
