@@ -38,7 +38,7 @@ def test_key_figures_and_intervals_are_the_summarys():
         "KL from exact (nats)": "kl_mean",
         "Accuracy": "accuracy",
         "Log loss (nats)": "log_loss",
-        "Summand (bits a sensor an epoch)": "payload_bits",
+        "Payload (bits a sensor an epoch)": "payload_bits",
         "Bits on the air": "air_bits",
         "Air time": "air_time_s",
         "Battery energy": "energy_j",

@@ -47,8 +47,11 @@ class Arrays:
     def error(self, message: str) -> InputError:
         return InputError(f"{self.source}: {message}")
 
-    def numbers(self, name: str, *shapes: tuple[int | str, ...]) -> Floats:
-        """The array, if it has one of the shapes. A size given as text may be anything above zero."""
+    def numbers(self, name: str, *shapes: tuple[int | str, ...], may_be_missing: bool = False) -> Floats:
+        """The array, if it has one of the shapes. A size given as text may be anything above zero.
+
+        With `may_be_missing`, it may hold NaN.
+        """
         if name not in self:
             held = f" It holds: {', '.join(self._arrays) or 'nothing'}."
             raise self.error(f"{name} is missing.{held}{suggestion(name, self._arrays)}")
@@ -58,7 +61,8 @@ class Arrays:
         if not any(_fits(array.shape, shape) for shape in shapes):
             wanted = " or ".join(f"({', '.join(map(str, shape))})" for shape in shapes)
             raise self.error(f"{name} has shape {array.shape}, and should be {wanted}.")
-        self._refuse(name, array, ~np.isfinite(array), "is not a finite number")
+        is_bad = np.isinf(array) if may_be_missing else ~np.isfinite(array)
+        self._refuse(name, array, is_bad, "is not a finite number")
         return array
 
     def integers(self, name: str, low: int, high: int | Ints, *shapes: tuple[int | str, ...]) -> Ints:

@@ -43,6 +43,10 @@ class Estimate(ABC):
     def arrays(self, name: str) -> NamedArrays:
         """For result files, under keys that start with `name`."""
 
+    def excerpt(self, name: str) -> NamedArrays:
+        """The part of `arrays` that pages draw, which is kept with every result."""
+        return self.arrays(name)
+
     def flags(self) -> dict[str, Bools]:
         """Epochs that need a word of warning: "impossible", "unconverged" or "floored"."""
         return {}
@@ -95,6 +99,9 @@ class Process(ABC):
 
 class Hidden(Process):
     """The simulator's view: a process that can also be sampled, and scored against."""
+
+    #: Keys of [encoder] that every scheme uses for this kind of process, beyond its usual ones.
+    encoder_keys: tuple[str, ...] = ()
 
     @property
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wsn_sim.errors import InputError
 from wsn_sim.folders import staged
 from wsn_sim.reporting import compare_page, design_page, plan_page, run_figures, run_page
-from wsn_sim.reporting.files import damage_reported, read_record
+from wsn_sim.reporting.files import Record, damage_reported, read_record
 from wsn_sim.reporting.page import Cell, Chart, Page, Table, write_page
 from wsn_sim.reporting.render import NO_ROOM, make_room_for_engine, save_chart
 from wsn_sim.reporting.words import NOTHING
@@ -32,6 +32,8 @@ _KINDS = {
     "compare": _Kind("study.json", compare_page.brief, compare_page.page, keeps_charts=True),
     "plan": _Kind("study.json", plan_page.brief, plan_page.page, keeps_charts=True),
 }
+#: A kind of hidden process may have pages of its own, by the kind of result and the `process` in its `about`.
+_OWN_PAGES: dict[tuple[str, str], _Kind] = {}
 
 
 def add_page(kind: str, folder: Path, watcher: Watcher) -> None:
@@ -52,9 +54,9 @@ def draw(kind: str, results: Path, out: Path, *, everything: bool = False) -> No
 
     A comparison's and a plan's charts are always saved, as charts/NAME.svg and charts/NAME.pdf.
     """
-    known = _kind(kind, results)
     with damage_reported(results):
-        page = known.page(read_record(results / known.file), results)
+        known, record = _read(kind, results)
+        page = known.page(record, results)
     if not make_room_for_engine():
         page = _without_charts(page)
     write_page(page, out, charts=everything or known.keeps_charts, markdown=everything)
@@ -70,9 +72,9 @@ def _without_charts(page: Page) -> Page:
 
 def terminal_summary(kind: str, folder: Path) -> tuple[str, list[str], list[list[str]]]:
     """The page's opening sentence, and the header and rows of a short table."""
-    known = _kind(kind, folder)
     with damage_reported(folder):
-        sentence, table = known.brief(read_record(folder / known.file))
+        known, record = _read(kind, folder)
+        sentence, table = known.brief(record)
     rows = [[text for cell in row for text in _unspanned(cell)] for row in table.rows]
     width = max(map(len, [table.header, *rows]))
     header, *rows = ([*row, *[""] * (width - len(row))] for row in [table.header, *rows])
@@ -84,9 +86,12 @@ def _unspanned(cell: str | Cell) -> list[str]:
     return [NOTHING] * cell.span + [cell.text] if isinstance(cell, Cell) and cell.span > 1 else [str(cell)]
 
 
-def _kind(kind: str, folder: Path) -> _Kind:
+def _read(kind: str, folder: Path) -> tuple[_Kind, Record]:
+    """The folder's record, and what draws it."""
     if kind not in _KINDS:
         raise InputError(
             f"{folder}: holds the results of `{kind}`, which have no report. These do: {', '.join(_KINDS)}."
         )
-    return _KINDS[kind]
+    record = read_record(folder / _KINDS[kind].file)
+    process = record.get("about", {}).get("process")
+    return _OWN_PAGES.get((kind, process), _KINDS[kind]), record

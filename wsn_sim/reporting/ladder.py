@@ -15,6 +15,7 @@ _STEPS = {
     "silence": "+ silence",
     "network": "+ network",
 }
+_SMOOTHER_KL = "KL from the exact smoother to the server's (nats)"
 _RAW = "Raw, same network"
 _WEAK_ENOUGH, _TOO_STRONG = 0.05, 0.25  # information that the linear recursion alone loses
 
@@ -124,6 +125,10 @@ def weakness(summary: Record) -> list[Block]:
 def hindsight(summary: Record) -> list[Block]:
     if (found := summary["hindsight"]) is None:
         return []
+    if "path_agreement" not in found:
+        covered = words.covered(found["epochs"], summary["about"])
+        said = f"Given all that the server received, late messages included. Over {covered}."
+        return [said, Table((), [[_SMOOTHER_KL, number(found["smoother_kl"])]])]
     is_spatial = summary["about"]["target"] == "field"
     best, places = ("field", "Sites") if is_spatial else ("path", "Epochs")
     rows = [[f"{places} where the two best {best}s agree", percent(found["path_agreement"])]]
@@ -131,7 +136,7 @@ def hindsight(summary: Record) -> list[Block]:
         rows.append([f"Accuracy of the server's best {best}", percent(found["path_accuracy"])])
         rows.append(["The same given every reading", percent(found["exact_path_accuracy"])])
     if found["smoother_kl"] is not None:
-        rows.append(["KL from the exact smoother to the server's (nats)", number(found["smoother_kl"])])
+        rows.append([_SMOOTHER_KL, number(found["smoother_kl"])])
     said = (
         f"The most probable {best} given all that the server received, late messages included, beside the "
         f"one given every reading. Over {words.covered(found['epochs'], summary['about'])}."

@@ -114,7 +114,9 @@ def page(study: Record, _folder: Path) -> Page:
         + " Faint designs do not qualify. The ring is the winner, on fresh seeds." * bool(best)
     )
     columns = {LOST: COLUMNS[LOST], cost: COLUMNS.get(cost, MEASURES[cost].label)}
-    columns |= {name: label for name, label in COLUMNS.items() if name not in ("accuracy", "log_loss")}
+    columns |= {
+        name: label for name, label in COLUMNS.items() if name not in ("accuracy", "rmse", "log_loss")
+    }
     others = [row for row in _cheapest(study) if not best or row.values != best.values][:_RUNNERS_UP]
     edge = sorted((row for row in rows if row.record.get("frontier")), key=lambda row: row[cost])
 

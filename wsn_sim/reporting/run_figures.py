@@ -119,15 +119,17 @@ def tiles(summary: Record) -> list[Tile]:
     ]
 
 
+def _scores(summary: Record) -> list[str]:
+    """The figures against the true state that this run has."""
+    return [name for name in ("accuracy", "rmse", "log_loss") if summary.get(name) is not None]
+
+
 def estimates(summary: Record) -> Table:
     rows = [[MEASURES["kl_mean"].label, shown(summary, "kl_mean"), "0", shown(summary, "kl_prior")]]
-    caption = "The true states are not known, so there is no accuracy or log loss."
-    if summary["accuracy"] is not None:
-        for name in ("accuracy", "log_loss"):
-            rows.append(
-                [MEASURES[name].label, *(shown(summary, who + name) for who in ("", "exact_", "prior_"))]
-            )
-        caption = "Accuracy and log loss are scored against the true state."
+    caption = "The true states are not known, so nothing is scored against them."
+    for name in _scores(summary):
+        rows.append([MEASURES[name].label, *(shown(summary, who + name) for who in ("", "exact_", "prior_"))])
+        caption = "The rows after the first are scored against the true state."
     reference = reference_name(summary["about"])
     caption = f"{reference}: given every reading, with no delay. {caption}"
     return Table(["Estimate", "Server", reference, "Hearing nothing"], rows, caption)
@@ -147,11 +149,10 @@ def delivery(summary: Record) -> Table:
 
 def brief(summary: Record) -> tuple[str, Table]:
     rows = figure_rows(summary, ["information_lost", "kl_mean"])
-    if summary["accuracy"] is not None:
-        for name in ("accuracy", "log_loss"):
-            others = (words.figure(who + name, summary) for who in ("exact_", "prior_"))
-            beside = "{} with every reading, {} with none".format(*others)
-            rows.append([MEASURES[name].label, f"{shown(summary, name)} ({beside})"])
+    for name in _scores(summary):
+        others = (words.figure(who + name, summary) for who in ("exact_", "prior_"))
+        beside = "{} with every reading, {} with none".format(*others)
+        rows.append([MEASURES[name].label, f"{shown(summary, name)} ({beside})"])
     rows += figure_rows(summary, ["payload_bits", "air_bits"])
     fates = (number(summary[f"messages_{fate}"]) for fate in ("delivered", "late", "dropped", "pending"))
     rows.append(["Messages", "{} delivered ({} late), {} dropped, {} pending".format(*fates)])

@@ -1,32 +1,49 @@
 """The page of one run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from wsn_sim.reporting import beliefs, ladder, maps, run_figures, traffic, words
 from wsn_sim.reporting.files import Record, read_excerpt, read_nodes
-from wsn_sim.reporting.page import Page, Section, provenance
+from wsn_sim.reporting.page import Block, Page, Section, provenance
 from wsn_sim.reporting.words import counted
 
 _TARGETS = {"predict": "the next epoch's state", "filter": "the present state", "field": "each site's state"}
 
 
 def page(summary: Record, folder: Path) -> Page:
-    about, excerpt, nodes = summary["about"], read_excerpt(folder), read_nodes(folder)
-    is_spatial = about["target"] == "field"
+    """For a chain or a field."""
+    about = summary["about"]
+    excerpt = read_excerpt(folder)
+    if about["target"] == "field":
+        return page_with(maps.field(about, excerpt, read_nodes(folder)), summary, folder)
+    return page_with([beliefs.against_truth(about, excerpt)], summary, folder)
+
+
+def page_with(belief: Sequence[Block | None], summary: Record, folder: Path) -> Page:
+    """For any process that is judged by information lost. `belief` shows what the server made of it."""
+    about = summary["about"]
     figures = [run_figures.estimates(summary), run_figures.traffic(summary), run_figures.delivery(summary)]
-    belief = maps.field(about, excerpt, nodes) if is_spatial else [beliefs.against_truth(about, excerpt)]
     sections = [
         Section("Key figures", [_intervals(about["replications"]), *figures]),
         Section("What the server knew", [*beliefs.over_time(about, folder), *belief]),
         Section("Where the information went", ladder.blocks(summary)),
         Section("Is the evidence weak enough for the thesis's method?", ladder.weakness(summary)),
         Section("In hindsight", ladder.hindsight(summary)),
-        Section("Messages", traffic.messages(summary, excerpt, nodes)),
-        Section("Network and energy", [*maps.network(nodes), *traffic.costs(summary), traffic.table(nodes)]),
+        *network_sections(summary, folder),
         provenance(summary, _facts(about)),
     ]
-    opening, notes = run_figures.opening(summary), run_figures.notes(summary)
-    return Page("Run report", opening, sections, notes, run_figures.tiles(summary))
+    opening = run_figures.opening(summary)
+    return Page("Run report", opening, sections, run_figures.notes(summary), run_figures.tiles(summary))
+
+
+def network_sections(summary: Record, folder: Path) -> list[Section]:
+    """The same for every kind of process."""
+    nodes = read_nodes(folder)
+    return [
+        Section("Messages", traffic.messages(summary, read_excerpt(folder), nodes)),
+        Section("Network and energy", [*maps.network(nodes), *traffic.costs(summary), traffic.table(nodes)]),
+    ]
 
 
 def _intervals(replications: int) -> str:

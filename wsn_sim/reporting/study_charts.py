@@ -21,7 +21,7 @@ class _Cost(NamedTuple):
 
 
 _COSTS = {
-    "payload_bits": _Cost("bits", "Summand (bits a sensor an epoch)"),
+    "payload_bits": _Cost("bits", "Payload (bits a sensor an epoch)"),
     "air_bits": _Cost("air bits", "Bits on the air", "bit"),
     "air_time_s": _Cost("air time", "Air time", "s"),
     "energy_j": _Cost("energy", "Battery energy", "J"),

@@ -14,7 +14,7 @@ BUDGETS = ("encoder.bits", "encoder.rank", "encoder.max_bits", "encoder.bits_per
 REFERENCES = ("raw", "thesis")
 COLUMNS = {
     "information_lost": "Information lost",
-    "payload_bits": "Summand (bits)",
+    "payload_bits": "Payload (bits)",
     "air_time_s": "Air time",
     "energy_j": "Energy",
     "latency_p95_s": "Latency, p95",
@@ -23,6 +23,7 @@ COLUMNS = {
     "messages_pending": "Pending",
     "lifetime_days": "Lifetime",
     "accuracy": "Accuracy",
+    "rmse": "RMS error",
     "log_loss": "Log loss (nats)",
 }
 BRIEF_COLUMNS = {

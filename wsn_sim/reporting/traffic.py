@@ -15,7 +15,7 @@ from wsn_sim.reporting.words import MEASURES, number, percent
 _MOST_BARS, _MOST_ROWS, _LATENCY_BINS = 64, 200, 36
 _FATES = {"Delivered": SKY, "Pending": ORANGE, "Dropped": "#8f2d00"}
 _BESIDE_THE_RADIO = {"board": "Board", "sensing": "Sensing", "self_discharge": "Self-discharge"}
-_AIR_USES = {"payload": "Summand", "headers": "Headers", "retries": "Retries", "acks": "ACKs"}
+_AIR_USES = {"payload": "Payload", "headers": "Headers", "retries": "Retries", "acks": "ACKs"}
 
 
 def messages(summary: Record, excerpt: Record, nodes: pl.DataFrame) -> list[Block]:
@@ -136,7 +136,7 @@ def costs(summary: Record) -> list[Block]:
         split = {_AIR_USES[use]: bits for use, bits in summary["air_split_bits"].items() if bits or has_acks}
         unit, unit_name = words.prefixed(max(split.values()), "bit")
         written = _share_of(summary["air_bits"], words.bits)
-        colours = dict.fromkeys(split, GREY) | {"Summand": BLUE}
+        colours = dict.fromkeys(split, GREY) | {"Payload": BLUE}
         spec = bars(split, f"Sent ({unit_name})", written, colours, unit=unit)
         caption = f"{words.seconds(summary['air_time_s'])} of air time in all. Headers include padding."
         if about["radio"] == "lora":

@@ -68,7 +68,7 @@ def _evidence_by_stage(setup: Setup, truth: Truth) -> dict[str, Floats]:
     """All sensors' evidence, for each stage that any of their schemes has."""
     model = setup.world.model
     design = setup.design
-    totals = {stage: np.zeros((len(truth.epochs), *model.hidden.evidence_shape)) for stage in STAGES}
+    totals = {stage: np.zeros((len(truth.epochs), *design.process.evidence_shape)) for stage in STAGES}
     applying: set[str] = set()
     for scheme, place, site in zip(design.schemes, design.places(), model.site_of, strict=True):
         stages = scheme.stages(place, truth.epochs, model.sensors.windows_of(place.number, truth.readings))

@@ -22,7 +22,7 @@ class Paths(Observer):
     """Keeps the first `epochs` epochs."""
 
     def __init__(self, setup: Setup, epochs: int) -> None:
-        shape = setup.world.model.hidden.evidence_shape
+        shape = setup.design.process.evidence_shape
         self._cells = math.prod(shape)
         require_memory(
             "Keeping the posteriors", _BYTES_A_CELL * epochs * self._cells, scales_with="epochs", count=epochs
@@ -77,7 +77,7 @@ class Paths(Observer):
         """The first epochs, small enough to keep with every result."""
         epochs = min(self._epochs, _EXCERPT_EPOCHS, max(_EXCERPT_CELLS // self._cells, 1))
         truth = self.truth(epochs)
-        beliefs = truth.exact.arrays("exact") | self.server(epochs).arrays("server")
+        beliefs = truth.exact.excerpt("exact") | self.server(epochs).excerpt("server")
         return {name: array.astype(np.float32) for name, array in beliefs.items()} | {
             "targets": truth.targets
         }
