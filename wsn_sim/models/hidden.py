@@ -116,6 +116,10 @@ class Hidden(Process):
     def unheard(self, epochs: Ints, target: str) -> Estimate:
         """The estimates of a server that hears nothing."""
 
+    def usual_state(self, epochs: int) -> int | None:
+        """The state whose absence is an event, where the process has one."""
+        return None
+
     def notes(self) -> list[str]:
         """Sentences that a user should read before a run."""
         return []

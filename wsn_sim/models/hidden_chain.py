@@ -77,6 +77,10 @@ class HiddenChain(DiscreteHidden):
         total = marginals[:-1].sum(axis=0) + (epochs - followed) * settled
         return total[None] / epochs
 
+    def usual_state(self, epochs: int) -> int:
+        shares = self.chain.initial if self.chain.is_stationary else self.mean_marginals(epochs)[0]
+        return int(shares.round(9).argmax())  # of equals, the first
+
     def chain_at(self, prior: Floats) -> Chain:
         return self.chain
 

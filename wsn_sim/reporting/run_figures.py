@@ -135,6 +135,20 @@ def estimates(summary: Record) -> Table:
     return Table(["Estimate", "Server", reference, "Hearing nothing"], rows, caption)
 
 
+def events(summary: Record) -> Table | None:
+    if summary.get("events") is None:
+        return None
+    rows = [
+        [MEASURES[name].label, shown(summary, name), shown(summary, f"exact_{name}")]
+        for name in ("missed_share", "detection_delay_s", "false_alarms_per_day")
+    ]
+    caption = (
+        f"A run held {counted(summary['events'], 'event')}: stays outside the commonest state. One is "
+        "detected when the most probable state is not the commonest."
+    )
+    return Table(["Events", "Server", "Exact filter"], rows, caption)
+
+
 def traffic(summary: Record) -> Table:
     caption = (
         "Bits on the air include headers, relays, retries and ACKs. Energy is that of all battery nodes."
@@ -153,6 +167,11 @@ def brief(summary: Record) -> tuple[str, Table]:
         others = (words.figure(who + name, summary) for who in ("exact_", "prior_"))
         beside = "{} with every reading, {} with none".format(*others)
         rows.append([MEASURES[name].label, f"{shown(summary, name)} ({beside})"])
+    if summary.get("events") and summary["prior_accuracy"] > 0.5:  # otherwise no state is the usual one
+        missed = f"{shown(summary, 'missed_share')} of {number(summary['events'])}"
+        rows.append(
+            ["Events missed", f"{missed} ({percent(summary['exact_missed_share'])} with every reading)"]
+        )
     rows += figure_rows(summary, ["payload_bits", "air_bits"])
     fates = (number(summary[f"messages_{fate}"]) for fate in ("delivered", "late", "dropped", "pending"))
     rows.append(["Messages", "{} delivered ({} late), {} dropped, {} pending".format(*fates)])

@@ -23,7 +23,12 @@ def page(summary: Record, folder: Path) -> Page:
 def page_with(belief: Sequence[Block | None], summary: Record, folder: Path) -> Page:
     """For any process that is judged by information lost. `belief` shows what the server made of it."""
     about = summary["about"]
-    figures = [run_figures.estimates(summary), run_figures.traffic(summary), run_figures.delivery(summary)]
+    figures = [
+        run_figures.estimates(summary),
+        run_figures.events(summary),
+        run_figures.traffic(summary),
+        run_figures.delivery(summary),
+    ]
     sections = [
         Section("Key figures", [_intervals(about["replications"]), *figures]),
         Section("What the server knew", [*beliefs.over_time(about, folder), *belief]),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wsn_sim.network import DELIVERED, FATES, PENDING, Totals
+from wsn_sim.simulation.events import EventTally
 from wsn_sim.simulation.latencies import Latencies
 from wsn_sim.simulation.observers import Answered, MessageRows, Observer
 from wsn_sim.simulation.setup import Setup
@@ -44,6 +45,7 @@ class Tally(Observer):
         self._fates = np.zeros((self._sensors, len(FATES)), np.int64)
         self._bits = np.zeros(self._sensors)
         self._latencies = Latencies()
+        self._events = EventTally(setup)
 
     def answered(self, block: Answered) -> None:
         truth = block.truth
@@ -56,6 +58,7 @@ class Tally(Observer):
                 "weighted_prior": weights * truth.kl_prior,
             }
         self._sums.update({name: values[counted].sum().item() for name, values in series.items()})
+        self._events.add(block, counted)
         for name, score in block.scores.items():
             self._score_totals[name] += score.total[counted].sum().item()
             self._score_counts[name] += score.cases[counted].sum().item()
@@ -70,6 +73,7 @@ class Tally(Observer):
 
     def outcome(self, totals: Totals) -> Outcome:
         figures = self._estimate_figures() | self._traffic_figures(totals) | self._warning_figures()
+        figures |= self._events.figures()
         by_fate = dict(zip(FATES, self._fates.sum(axis=0).tolist(), strict=True))
         breakdowns: dict[str, Any] = {
             "drops": {

@@ -20,6 +20,10 @@ _WHOLE_OF = {
     "message_bits": "messages_offered",
     "delivery_ratio": "messages_offered",
     "latency_mean_s": "messages_delivered",
+    "missed_share": "events",
+    "detection_delay_s": "events_caught",
+    "exact_missed_share": "events",
+    "exact_detection_delay_s": "exact_events_caught",
 }
 
 
