@@ -5,7 +5,7 @@ import pytest
 
 from tests.network_rig import carry, chain, make_plan, place, steady
 from wsn_sim.errors import InputError
-from wsn_sim.network import largest_message_bits
+from wsn_sim.network import frame_message_bits, largest_message_bits
 
 A_BYTE_A_SECOND = {"radio": "link", "bandwidth": "8 bit/s", "header_bytes": 0}
 AT_ONCE = {"period_s": 1e-9, **A_BYTE_A_SECOND}
@@ -142,6 +142,25 @@ def test_what_fits_is_on_time_and_a_tenth_more_is_not(network):
 def test_fit_names_the_cause_when_there_is_no_answer(network, cause):
     with pytest.raises(InputError, match=cause):
         fit(2, **network)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        {"radio": "lora", "spreading_factor": 12, "period_s": 600},
+        {"radio": "lora", "spreading_factor": 12},
+        {"radio": "ieee802154", "batch": 2},
+        {"radio": "ieee802154", "mac": "tdma", "relay": "pack", "layout": "grid", "range": "25 m"},
+    ],
+    ids=str,
+)
+def test_the_longest_message_of_one_frame_fills_it(network):
+    bits = np.tile(frame_message_bits(place(16, **network), tag_bits=3), (4, 1))
+    bits[0] = 0  # so that lengths vary, and must be stated
+    plan = make_plan(bits, tag_bits=3, **network)
+    frames = [frame for own in plan.load.frames for frame in own]
+    assert all(len(frame.sizes) == 1 for frame in frames)
+    assert max(frame.sizes[0] for frame in frames) >= plan.topology.new_radio().limit_bytes[0] - 1
 
 
 def test_keys_of_another_radio_or_layout_are_noted():

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from wsn_sim.network.settings import EnergySettings, FaultSettings, NetworkSettings
 
 if TYPE_CHECKING:
+    from wsn_sim.network.capacity import frame_message_bits as frame_message_bits
     from wsn_sim.network.capacity import largest_message_bits as largest_message_bits
     from wsn_sim.network.deployment import Deployment as Deployment
     from wsn_sim.network.deployment import deploy as deploy
@@ -34,7 +35,7 @@ __all__ = ["EnergySettings", "FaultSettings", "NetworkSettings"]
 
 # Loaded on first use, so that reading a scenario does not wait for NumPy and SimPy.
 _LAZY = {
-    "capacity": ("largest_message_bits",),
+    "capacity": ("frame_message_bits", "largest_message_bits"),
     "deployment": ("Deployment", "deploy"),
     "fates": ("DELIVERED", "FATES", "PENDING", "UNSAMPLED", "Fates"),
     "network": ("Network",),

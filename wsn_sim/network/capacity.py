@@ -1,9 +1,11 @@
-"""The largest message that a network can carry on time."""
+"""The largest message that a network can carry on time, and the largest that one frame takes."""
 
 from bisect import bisect_left
+from contextlib import suppress
 
 import numpy as np
 
+from wsn_sim.arrays import Ints
 from wsn_sim.errors import InputError
 from wsn_sim.network.plan import plan_frames
 from wsn_sim.network.topology import Topology
@@ -44,6 +46,33 @@ def largest_message_bits(
     return fits + bisect_left(larger, True, key=lambda bits: obstacle(bits) is not None)
 
 
+def frame_message_bits(topology: Topology, tag_bits: int = 0, self_delimiting: bool = False) -> Ints:
+    """(K,): the longest message of each sensor that goes in one frame, or 2**24 where frames have no limit.
+
+    It allows for the header that such a message in every epoch would need, for a roster, and for its length.
+    """
+    sensors = topology.deployment.sensors
+    limit_bits = 8 * np.array(topology.new_radio().limit_bytes[:sensors])
+    if limit_bits.min() >= _MOST_BITS:
+        return np.full(sensors, _MOST_BITS)
+    # Any MessageEnds will do: what matters is that no length is stated.
+    ends = MessageEnds.fixed(0) if self_delimiting else None
+    records = RecordFormat.of([ends] * sensors, tag_bits, shared_frames=topology.shares_frames)
+    beside_message = records.longest_bits(limit_bits) - limit_bits
+    if topology.settings.relay != "forward" and not topology.single_hop:
+        beside_message += 2 + (sensors - 1).bit_length()  # a roster of one among all sensors
+    header_bytes = topology.settings.header_bytes or 0
+    while True:
+        bits = np.maximum(limit_bits - 8 * header_bytes - beside_message, 0)
+        with suppress(InputError):  # too long for a frame, with the header that it turns out to need
+            plan = plan_frames(topology, _steady_traffic(records, bits, may_be_silent=True))
+            if plan.frame_format.header.size_bytes <= header_bytes:
+                return bits
+        if not bits.any():
+            return bits
+        header_bytes += 1
+
+
 def _refuse_if_hopeless(topology: Topology) -> None:
     if cause := topology.new_radio().why_no_capacity:
         raise InputError(f'encoder.bits = "fit" needs the link radio, LoRa or network.mac = "tdma": {cause}.')
@@ -54,14 +83,14 @@ def _refuse_if_hopeless(topology: Topology) -> None:
         raise InputError('encoder.bits = "fit": no sensor has a route to the sink.')
 
 
-def _steady_traffic(records: RecordFormat, bits: int, may_be_silent: bool) -> Traffic:
+def _steady_traffic(records: RecordFormat, bits: int | Ints, may_be_silent: bool) -> Traffic:
     sensors = records.sensors
     return Traffic(
         record_format=records,
         max_bits=np.full(sensors, bits),
-        mean_bits=np.full(sensors, float(bits)),
+        mean_bits=np.full(sensors, bits, float),
         # Any fraction below 1 means that a batch must say which epochs it holds.
         send_fraction=np.full(sensors, 0.5 if may_be_silent else 1.0),
         readings=np.ones(sensors),
-        sum_bits=lambda count: count * bits,
+        sum_bits=lambda count: count * int(np.max(bits)),
     )
