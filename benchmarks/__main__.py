@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-for name in ("simulation", "filters", "graphs", "thesis", "fitting", "studies", "radio", "schemes"):
+for name in (
+    "simulation",
+    "filters",
+    "kalman",
+    "linear",
+    "graphs",
+    "thesis",
+    "fitting",
+    "studies",
+    "radio",
+    "schemes",
+):
     print(f"\n## {name}\n\nWhat | Ours | Peer | Target\n---|---|---|---", flush=True)
     # A process each, so that none is warmed or slowed by another's caches and threads.
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

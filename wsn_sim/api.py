@@ -18,6 +18,7 @@ from wsn_sim.simulation.results import POSTERIORS_FILE, Extras, write_run
 from wsn_sim.simulation.scenario import Scenario, ScenarioLike, as_scenario
 from wsn_sim.spreadsheet import read_csv
 from wsn_sim.studies import design as thesis_design
+from wsn_sim.studies.linear_design import LinearDesignResult
 from wsn_sim.watcher import Watcher
 
 
@@ -90,8 +91,8 @@ def design(
     set: Mapping[str, Any] | None = None,
     max_error: float | None = None,
     max_rank: int | None = None,
-) -> thesis_design.DesignResult:
-    """The thesis's H, G and F for a scenario's chain, and the design error at every link size."""
+) -> thesis_design.DesignResult | LinearDesignResult:
+    """The error at every link size, with a chain's H, G and F or a linear system's H."""
     scenario = as_scenario(scenario, set)
     if out is None:
         return thesis_design.design(scenario, max_error=max_error, max_rank=max_rank)

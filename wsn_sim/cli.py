@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
         study.add_argument("--jobs", type=int, metavar="N", help="processes (default: every core)")
         study.add_argument("--scheduler", metavar="ADDRESS", help="a dask.distributed scheduler to run on")
 
-    design = command("design", "Work out the thesis's H, G and F, and the error at each link size.")
+    design = command("design", "Work out a link's matrices, and the error at each link size.")
     design.add_argument(
         "--max-error", type=float, metavar="E", help="find the smallest link within this error"
     )

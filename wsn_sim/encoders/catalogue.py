@@ -15,8 +15,10 @@ from wsn_sim.encoders import (
     values,
     weighted,
 )
+from wsn_sim.encoders.linear import codes, held, measurements, node, triggered
 from wsn_sim.inference import chain
-from wsn_sim.models import hidden_chain, hidden_field, sensors
+from wsn_sim.inference.gaussian import system
+from wsn_sim.models import hidden_chain, hidden_field, hidden_linear, sensors
 from wsn_sim.wire import ends, records
 from wsn_sim.wire import format as frame_format
 
@@ -40,4 +42,5 @@ DESIGN_CLASSES = classes_in(
     ends,
     frame_format,
     records,
+    *(system, hidden_linear, codes, measurements, node, held, triggered),
 )

@@ -62,7 +62,10 @@ class NodeEnd(Protocol):
 
 class ServerEnd(Protocol):
     def decode(self, messages: Received) -> Floats:
-        """Evidence (n, width) from the messages that arrived. Others may be lost or late."""
+        """Evidence (n, width) from the messages that arrived. Others may be lost or late.
+
+        Columns of zeros at the end may be left out.
+        """
 
 
 class SummingEnd(ServerEnd, Protocol):

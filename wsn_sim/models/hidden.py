@@ -5,6 +5,7 @@ numbers, in a form of the process's choosing that adds across sensors: for a cha
 Each kind is a frozen dataclass of arrays, so that it can be saved in a design file.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -79,6 +80,11 @@ class Process(ABC):
     @abstractmethod
     def evidence_shape(self) -> tuple[int, int]:
         """(sites, width)."""
+
+    @property
+    def epoch_numbers(self) -> int:
+        """About how many numbers one epoch's evidence or estimate takes, for budgeting memory."""
+        return math.prod(self.evidence_shape)
 
     @abstractmethod
     def estimator(self, target: str, history: int = 0) -> Estimator:

@@ -12,9 +12,10 @@ from wsn_sim.cache import cached
 from wsn_sim.errors import InputError
 from wsn_sim.folders import file_hash
 from wsn_sim.limits import require_memory
-from wsn_sim.models import generators
+from wsn_sim.models import generators, linear_generators
 from wsn_sim.models.checks import Arrays
 from wsn_sim.models.load_discrete import load_chain, load_field
+from wsn_sim.models.load_linear import load_linear
 from wsn_sim.models.model import AnyModel
 from wsn_sim.models.settings import ARRAY_KEYS, ModelSettings
 from wsn_sim.models.source import Source
@@ -23,6 +24,8 @@ from wsn_sim.threads import one_thread
 #: Each kind of model, by an array that only that kind has. Anything else is read as a chain.
 LOADERS: dict[str, Callable[[Source], AnyModel]] = {
     "edges": load_field,
+    "dynamics": load_linear,
+    "measurement": load_linear,
 }
 
 
@@ -65,6 +68,8 @@ def _source_arrays(settings: ModelSettings, neighbours: Neighbours | None) -> Ar
 
 
 def _generated(settings: ModelSettings, neighbours: Neighbours | None) -> dict[str, Any]:
+    if settings.generator in ("moving_target", "diffusion"):
+        return linear_generators.generated(settings, neighbours)
     generate: Callable[..., Any] = getattr(generators, str(settings.generator))
     values = {
         name: parameter.default if getattr(settings, name) is None else getattr(settings, name)

@@ -9,12 +9,26 @@ from wsn_sim.limits import MAX_SENSORS, MAX_STATES, MAX_WINDOW
 from wsn_sim.settings import InputFile, Section
 from wsn_sim.units import Metres
 
-ARRAY_KEYS = ("transition", "emission", "initial", "edges", "pair_potential", "site_potential")
+_STARTING_KEYS = ("initial", "initial_mean", "initial_covariance")  # these may be typed beside any source
+_LINEAR_KEYS = ("dynamics", "process_noise", "measurement", "measurement_noise")
+ARRAY_KEYS = (
+    "transition",
+    "emission",
+    "edges",
+    "pair_potential",
+    "site_potential",
+    *_LINEAR_KEYS,
+    *_STARTING_KEYS,
+)
+#: Generators that lay their process over the deployment's sites.
+SITED_GENERATORS = ("potts", "diffusion")
 GENERATOR_KEYS = {
     "thesis": ("states", "symbols", "strength"),
     "tracking": ("side", "symbols"),
     "features": ("states", "symbols", "strength"),
     "potts": ("states", "symbols", "coupling", "noise", "reach"),
+    "moving_target": ("noise",),
+    "diffusion": ("coupling", "noise", "reach"),
 }
 
 
@@ -35,8 +49,8 @@ class ModelSettings(Section):
     """The hidden process and its sensors: a file, a built-in generator, or arrays typed in place."""
 
     file: InputFile | None = Field(None, description="A model file (.npz).")
-    generator: Literal["thesis", "tracking", "features", "potts"] | None = Field(
-        None, description="A built-in model."
+    generator: Literal["thesis", "tracking", "features", "potts", "moving_target", "diffusion"] | None = (
+        Field(None, description="A built-in model.")
     )
     transition: Numbers | None = Field(None, description="(S, S), row = from; or (T, S, S).")
     emission: Numbers | None = Field(None, description="(K, S, Y), or (S, Y) for sensors that are alike.")
@@ -44,10 +58,25 @@ class ModelSettings(Section):
     edges: Numbers | None = Field(None, description="Spatial: (E, 2) pairs of neighbouring sites.")
     pair_potential: Numbers | None = Field(None, description="Spatial: (E, S, S), or one (S, S) for all.")
     site_potential: Numbers | None = Field(None, description="Spatial: (K, S), or one (S,) for all.")
+    dynamics: Numbers | None = Field(None, description="Linear: A (D, D), in x[t+1] = A x[t] + noise.")
+    process_noise: Numbers | None = Field(None, description="Linear: the covariance (D, D) of that noise.")
+    measurement: Numbers | None = Field(
+        None, description="Linear: C (K, M, D), or (M, D) for sensors that are alike."
+    )
+    measurement_noise: Numbers | None = Field(
+        None, description="Linear: the covariance (K, M, M), or (M, M), of a sensor's noise."
+    )
+    initial_mean: Numbers | None = Field(None, description="Linear: (D,). By default the stationary one.")
+    initial_covariance: Numbers | None = Field(
+        None, description="Linear: (D, D). By default the stationary one."
+    )
     sensor_names: list[str] | None = Field(None, description="Matched to the node file's names.")
     state_names: list[str] | None = Field(None, description="Shown in reports.")
     sensors: int | None = Field(
-        None, ge=1, le=MAX_SENSORS, description="How many share a 2-D emission (1), or a generator makes."
+        None,
+        ge=1,
+        le=MAX_SENSORS,
+        description="How many share a 2-D emission or measurement (1), or a generator makes.",
     )
     window: int | None = Field(
         None, ge=1, le=MAX_WINDOW, description="Readings a sensor takes in an epoch: 1, or as recorded."
@@ -59,17 +88,29 @@ class ModelSettings(Section):
     symbols: int | None = Field(None, ge=2, description="Generators: Y, the values that a reading can take.")
     side: int | None = Field(None, ge=2, le=int(MAX_STATES**0.5), description="tracking: cells along a side.")
     strength: float | None = Field(None, ge=0, le=50, description="thesis, features: the evidence's scale.")
-    coupling: float | None = Field(None, ge=-50, le=50, description="potts: log weight of equal neighbours.")
-    noise: float | None = Field(None, gt=0, description="potts: a reading's spread, in steps of the state.")
-    reach: Metres | None = Field(None, description="potts: sites this close are neighbours.")
+    coupling: float | None = Field(
+        None,
+        ge=-50,
+        le=50,
+        description="potts: log weight of equal neighbours. diffusion: the flow along an edge in an epoch.",
+    )
+    noise: float | None = Field(
+        None,
+        gt=0,
+        description="potts: a reading's spread, in steps of the state. "
+        "diffusion: the same, against the field's own. moving_target: a factor on it.",
+    )
+    reach: Metres | None = Field(None, description="potts, diffusion: sites this close are neighbours.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        typed = [key for key in ARRAY_KEYS if key != "initial" and getattr(self, key) is not None]
+        typed = [key for key in ARRAY_KEYS if key not in _STARTING_KEYS and getattr(self, key) is not None]
         sources = [key for key in ("file", "generator") if getattr(self, key)] + typed[:1]
         if len(sources) != 1:
             found = f"It has {' and '.join(sources)}" if sources else "It has none"
-            raise ValueError(f"give one of: file, generator, or transition and emission. {found}")
+            raise ValueError(
+                f"give one of: file, generator, or arrays such as transition or dynamics. {found}"
+            )
         for key in sorted(set().union(*GENERATOR_KEYS.values()) - set(self.generator_keys)):
             if getattr(self, key) is not None:
                 users = ", ".join(name for name, keys in GENERATOR_KEYS.items() if key in keys)

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from wsn_sim.errors import InputError
 from wsn_sim.folders import staged
-from wsn_sim.reporting import compare_page, design_page, plan_page, run_figures, run_page
+from wsn_sim.reporting import (
+    compare_page,
+    design_page,
+    linear_design_page,
+    linear_run_page,
+    plan_page,
+    run_figures,
+    run_page,
+)
 from wsn_sim.reporting.files import Record, damage_reported, read_record
 from wsn_sim.reporting.page import Cell, Chart, Page, Table, write_page
 from wsn_sim.reporting.render import NO_ROOM, make_room_for_engine, save_chart
@@ -33,7 +41,10 @@ _KINDS = {
     "plan": _Kind("study.json", plan_page.brief, plan_page.page, keeps_charts=True),
 }
 #: A kind of hidden process may have pages of its own, by the kind of result and the `process` in its `about`.
-_OWN_PAGES: dict[tuple[str, str], _Kind] = {}
+_OWN_PAGES: dict[tuple[str, str], _Kind] = {
+    ("run", "linear"): _Kind("summary.json", run_figures.brief, linear_run_page.page),
+    ("design", "linear"): _Kind("design.json", linear_design_page.brief, linear_design_page.page),
+}
 
 
 def add_page(kind: str, folder: Path, watcher: Watcher) -> None:

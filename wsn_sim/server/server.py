@@ -12,6 +12,7 @@ from wsn_sim.server.design import NetworkDesign
 from wsn_sim.server.listening import Arrivals, EvidenceSheet, Listener
 from wsn_sim.server.messages import MessageListener
 from wsn_sim.server.silence import silence_listener
+from wsn_sim.server.tracks import TrackListener
 from wsn_sim.threads import one_thread
 from wsn_sim.wire import FrameReader, Frames, Heard
 
@@ -19,6 +20,7 @@ from wsn_sim.wire import FrameReader, Frames, Heard
 LISTENERS: dict[str, Callable[[NetworkDesign, Ints], Listener]] = {
     "messages": MessageListener,
     "silence": silence_listener,
+    "tracks": TrackListener,
 }
 
 

@@ -73,10 +73,10 @@ def _evidence_by_stage(setup: Setup, truth: Truth) -> dict[str, Floats]:
     for scheme, place, site in zip(design.schemes, design.places(), model.site_of, strict=True):
         stages = scheme.stages(place, truth.epochs, model.sensors.windows_of(place.number, truth.readings))
         applying.update(stages)
-        evidence: Floats | float = 0.0
+        evidence: Floats = np.zeros((len(truth.epochs), 0))
         for stage, total in totals.items():
             evidence = stages.get(stage, evidence)  # a stage that a scheme lacks changes nothing
-            total[:, site] += evidence
+            total[:, site, : evidence.shape[1]] += evidence
     return {stage: total for stage, total in totals.items() if stage in applying}
 
 

@@ -1,6 +1,5 @@
 """Whole paths from the start of the first replication: for pictures, hindsight, and `--save-posteriors`."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +22,7 @@ class Paths(Observer):
 
     def __init__(self, setup: Setup, epochs: int) -> None:
         shape = setup.design.process.evidence_shape
-        self._cells = math.prod(shape)
+        self._cells = setup.design.process.epoch_numbers
         require_memory(
             "Keeping the posteriors", _BYTES_A_CELL * epochs * self._cells, scales_with="epochs", count=epochs
         )

@@ -67,7 +67,7 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
     history = _history(scenario, world)
     if encoder.plugin_file:
         watcher.note(f"Running the Python file {encoder.plugin_file}.")
-    if ignored := encoder.ignored_keys():
+    if ignored := [key for key in encoder.ignored_keys() if key not in world.model.hidden.encoder_keys]:
         notes.say(
             f"The {encoder.scheme} scheme does not use {', '.join(f'encoder.{key}' for key in ignored)}."
         )
@@ -123,8 +123,7 @@ def topology_of(scenario: Scenario, world: World) -> Topology:
 
 def _history(scenario: Scenario, world: World) -> int:
     history = min(scenario.server.history, world.epochs)
-    _, width = world.model.hidden.evidence_shape
-    ring_bytes = history * (32 * width + world.model.sensors.count)
+    ring_bytes = history * (32 * world.model.hidden.epoch_numbers + world.model.sensors.count)
     require_memory("The server's history", ring_bytes, scales_with="epochs of it", count=history)
     return history
 

@@ -1,6 +1,5 @@
 """What every budget and network shares: the model, its readings, and the exact answer."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,12 +12,13 @@ from wsn_sim.errors import InputError
 from wsn_sim.models.hidden import Estimate, States
 from wsn_sim.models.load import Neighbours, load_model
 from wsn_sim.models.model import AnyModel, Windows
+from wsn_sim.models.settings import SITED_GENERATORS
 from wsn_sim.network import deploy
 from wsn_sim.simulation.scenario import DEFAULT_EPOCHS, Scenario
 
 READINGS_STREAM, CHANNEL_STREAM = 0, 1
 _KEPT_BYTES = 2**26  # a replication's truth is kept for the next budget only if it is this small
-_POTTS_SITES = 64
+_DEFAULT_SITES = 64
 
 
 class Truth(NamedTuple):
@@ -64,9 +64,7 @@ class World:
 
     def truth(self, seed: int, replication: int) -> Iterator[Truth]:
         model = self.model
-        epoch_bytes = (
-            16 * math.prod(model.hidden.evidence_shape) + 4 * model.sensors.count * model.sensors.window
-        )
+        epoch_bytes = 16 * model.hidden.epoch_numbers + 4 * model.sensors.count * model.sensors.window
         if self.epochs * epoch_bytes > _KEPT_BYTES:
             return self._sample(seed, replication)
         draw = None if model.recording else (seed, replication)
@@ -95,9 +93,9 @@ def stream(seed: int, replication: int, purpose: int) -> np.random.SeedSequence:
 
 def model_of(scenario: Scenario) -> AnyModel:
     settings = scenario.model
-    if settings.generator != "potts":
+    if settings.generator not in SITED_GENERATORS:
         return load_model(settings)
-    sites = settings.sensors or (None if scenario.network.layout == "file" else _POTTS_SITES)
+    sites = settings.sensors or (None if scenario.network.layout == "file" else _DEFAULT_SITES)
     deployment = deploy(scenario.network, sites, settings.sensor_names)
     return load_model(settings, Neighbours(deployment.sensors, deployment.neighbours(settings.reach)))
 
@@ -122,6 +120,7 @@ def _block_epochs(model: AnyModel) -> int:
     """Long enough that each sensor's array calls are cheap for each message; short enough to stay small."""
     sensors = model.sensors
     by_messages = max(2**15 // sensors.count, min(256, 2**19 // sensors.count))
-    by_evidence = 2**18 // math.prod(model.hidden.evidence_shape)
+    sites, _ = model.hidden.evidence_shape
+    by_evidence = min(2**18 * sites, 2**22) // model.hidden.epoch_numbers  # many sites mean many calls
     by_readings = 2**23 // (sensors.count * sensors.window)
     return max(min(by_messages, by_evidence, by_readings), 8)

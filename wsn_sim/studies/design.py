@@ -17,10 +17,12 @@ from wsn_sim.inference.filters import normalised
 from wsn_sim.inference.modal import epsilon
 from wsn_sim.inference.trade_off import trade_off
 from wsn_sim.models.hidden_chain import HiddenChain
+from wsn_sim.models.hidden_linear import HiddenLinear
 from wsn_sim.models.sensors import SensorBank
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.summary import provenance
 from wsn_sim.simulation.world import World
+from wsn_sim.studies.linear_design import LinearDesignResult, design_linear_link
 
 FILES = ("design.json", "design.npz")
 _SAVED_BYTES = 64 * 2**20  # of matrices that change from epoch to epoch
@@ -47,7 +49,7 @@ class DesignResult:
 
 def design(
     scenario: Scenario, *, max_error: float | None = None, max_rank: int | None = None
-) -> DesignResult:
+) -> DesignResult | LinearDesignResult:
     """The design that the scenario's [encoder] section names, whichever scheme it runs.
 
     >>> scenario = Scenario(model={"generator": "thesis", "symbols": 50}, encoder={"matrix": "dtm"})
@@ -61,9 +63,13 @@ def design(
     settings = scenario.with_values({"encoder.scheme": "thesis"}).encoder
     world = World.of(scenario)
     hidden = world.model.hidden
+    if isinstance(hidden, HiddenLinear):
+        return design_linear_link(scenario, world, max_error, max_rank)
     sensors = cast(SensorBank, world.model.sensors)
     if not isinstance(hidden, HiddenChain):
-        raise InputError("model: a link design needs a hidden chain, and this model is spatial.")
+        raise InputError(
+            "model: a link design needs a hidden chain or a linear system, and this model is spatial."
+        )
     options: dict[str, Any] = {
         "design": settings.design,
         "horizon": settings.predictions,

@@ -48,7 +48,8 @@ def _missing(group: Sequence[Row], budgets: int) -> list[dict[str, Any]]:
     encoders = [row.scenario.encoder for row in group]
     schemes = {encoder.scheme for encoder in encoders if encoder.send_fraction == 1}
     missing: list[dict[str, Any]] = [] if "raw" in schemes else [{"encoder.scheme": "raw"}]
-    if "thesis" in schemes or group[0].about["states"] > _MOST_THESIS_STATES:
+    about = group[0].about
+    if "thesis" in schemes or "process" in about or about["states"] > _MOST_THESIS_STATES:
         return missing
     caps = sorted({row.about["bits"] for row in group} - {None}, reverse=True)
     sizes = [{"encoder.bits": cap} for cap in _spread(caps, max(budgets, 1))[::-1]]

@@ -1,0 +1,1 @@
+"""Schemes for linear dynamical systems. docs/linear.md describes them."""
