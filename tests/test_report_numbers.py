@@ -123,8 +123,8 @@ def test_plan_page_gives_the_confirmed_figures_and_the_saving():
     study, page = record(results("plan"), "study.json"), Document(results("plan"))
     best, raw = study["best"]["figures"], study["baseline"]["figures"]
     assert read_number(page.row("Information lost")[1]) == near(best["information_lost"])
-    saving = read_number(re.search(r"with (\S+) less payload", page.opening)[1])
-    assert saving == near(1 - best["payload_bits"] / raw["payload_bits"])
+    share = read_number(re.search(r"payload is (\S+) of raw", page.opening)[1])
+    assert share == near(best["payload_bits"] / raw["payload_bits"])
 
 
 def test_plan_with_no_winner_says_which_limit_binds():

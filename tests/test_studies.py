@@ -53,9 +53,9 @@ def simulated(monkeypatch, no_page):
     """The scheme of each replication that is simulated."""
     schemes, simulate = [], tasks.simulate
 
-    def counted(setup, replication):
+    def counted(setup, *others):
         schemes.append(setup.design.schemes[0].name)
-        return simulate(setup, replication)
+        return simulate(setup, *others)
 
     monkeypatch.setattr(tasks, "simulate", counted)
     return schemes
@@ -149,7 +149,7 @@ def test_references_add_only_what_the_rows_lack(tmp_path, no_page):
     def references(vary, **options):
         rows = compare(vary, tmp_path, **options).study["references"]
         assert all(row["figures"] for row in rows)
-        return [tuple(row["values"].values()) for row in rows]
+        return [tuple(row["values"].values()) for row in rows if "on_change" not in row["values"].values()]
 
     assert references({"encoder.bits": [1, 2, 3, 4, 5]}, set={"encoder.send_fraction": 0.5}) == [
         (None, "raw"),
@@ -164,10 +164,10 @@ def test_references_add_only_what_the_rows_lack(tmp_path, no_page):
 def test_an_interrupted_study_resumes_past_a_torn_line(tmp_path, simulated, monkeypatch):
     simulate = tasks.simulate
 
-    def until_the_fifth(setup, replication):
+    def until_the_fifth(setup, *others):
         if len(simulated) == 4:
             raise KeyboardInterrupt
-        return simulate(setup, replication)
+        return simulate(setup, *others)
 
     vary = {"encoder.scheme": ["raw", "thesis"]}
     with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:

@@ -1,25 +1,36 @@
 """`plan`: its search against trying everything, and its promises against fresh runs."""
 
+import html
 import json
 import math
+import re
+import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import wsn_sim
 from wsn_sim.cli import main
-from wsn_sim.studies import plan as planning
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
-from wsn_sim.studies.search import Search
-from wsn_sim.studies.space import RAW, Candidate, Space, Transport
+from wsn_sim.studies.sampling import Sampler
+from wsn_sim.studies.search import Search, Trial
+from wsn_sim.studies.space import Candidate, Facts, Space
 
 SMALL = {
-    "model": {"generator": "tracking", "side": 4, "sensors": 4, "symbols": 16},
+    "model": {"generator": "tracking", "side": 3, "sensors": 3, "symbols": 8},
     "network": {"radio": "link"},
     "epochs": 300,
+}
+# Normal almost always; a fault about once in 250 epochs.
+ALARM = {
+    "model": {"transition": [[0.996, 0.004], [0.1, 0.9]], "emission": [[0.9, 0.1], [0.1, 0.9]], "sensors": 2},
+    "target": "filter",
+    "epochs": 2000,
 }
 
 
@@ -27,52 +38,74 @@ def plan(scenario=SMALL, **options):
     return wsn_sim.plan(scenario, jobs=1, **options)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@settings(max_examples=25)
 @given(
     raw_bits=st.integers(2, 200),
     decay=st.floats(0.02, 2),
     power=st.floats(1, 6),
     header=st.floats(0, 200),
-    capacity=st.floats(20, 2000),
     max_lost=st.floats(0.01, 0.5),
+    worths=st.lists(st.sampled_from([0, 1]), min_size=1, max_size=4),
 )
-def test_the_search_finds_the_best_of_its_space_in_few_runs(
-    raw_bits, decay, power, header, capacity, max_lost
-):
-    """On made-up figures, where latency grows with load and batching makes messages late."""
+def test_the_search_comes_near_the_best_of_its_space(raw_bits, decay, power, header, max_lost, worths):
+    """On made-up figures, where each sensor tells an equal share or nothing at all."""
+    worths = dict(zip("abcde", [1, *worths], strict=False))
     scenario = wsn_sim.Scenario(**SMALL)
-    space, goal = Space(scenario, raw_bits, relays=False, spatial=False), Goal(max_lost, 1.0, "air_bits")
+    space = Space(scenario, Facts(list(worths), 300, raw_bits, False, False), frames_cost=True)
+    goal = Goal.of({"max_lost": max_lost}, "air")
 
-    def row(design):
-        batch = design.transport.batch
-        air = design.fraction * (header / batch + space.message_bits(design))
-        figures = {
-            "information_lost": 1
-            - (1 - math.exp(-decay * design.bits)) * (1 - (1 - design.fraction) ** power),
-            "air_bits": air,
-            "latency_p95_s": air / capacity + batch - 1,
-            "delivery_ratio": 1,
-            "messages_offered": 100,
-            "messages_delivered": 100,
-            "messages_late": 100 - 100 / batch,
+    def trial(candidate):
+        values = candidate.values
+        bits = values["encoder.bits"] or raw_bits
+        share = values["encoder.send_fraction"] or 1
+        on = worths.keys() - candidate.family.off
+        kept = sum(map(worths.get, on)) / sum(worths.values())
+        kept *= 1 if bits == raw_bits else 1 - math.exp(-decay * bits)
+        kept *= (
+            (1 - (1 - share) ** power)
+            / values["network.batch"] ** 2
+            / (values.get("encoder.every") or 1) ** 2
+        )
+        figures = dict.fromkeys(["delivery_ratio", "messages_offered", "messages_delivered"], 1)
+        figures |= {
+            "messages_late": 0,
+            "information_lost": 1 - kept,
+            "air_bits": len(on) * share * (header + bits),
         }
-        return Row(design.values, scenario, figures=figures, ci95=dict.fromkeys(figures))
+        row = Row(values, scenario, figures=figures, ci95=dict.fromkeys(figures))
+        return Trial(candidate, row, row)
 
-    search = Search(space, goal, lambda designs: [row(design) for design in designs])
-    search.advance()
+    search = Search(space, goal, lambda candidates: list(map(trial, candidates)), lambda: True)
+    family = space.starts()[0].family
+    search.start([start for start in space.starts() if start.family.get("encoder.scheme") == "auto"])
+    search.improve()
 
-    def least_cost(rows):
-        return min((goal.cost(each) for each in rows if goal.excess(each) <= 1), default=None)
+    useless = frozenset(name for name in worths if not worths[name])
+    budgets = [
+        None,
+        *(bits for bits in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128) if bits < raw_bits),
+    ]
+    grid = [
+        trial(Candidate(replace(family.with_value("encoder.bits", bits), off=useless), rung))
+        for bits in budgets
+        for rung in range(len(family.ladder.rungs))
+    ]
+    least = min(goal.objective(each.row) for each in grid if search.passes(each))
+    assert search.passes(search.leader()) and useless <= search.leader().candidate.family.off
+    assert goal.objective(search.leader().row) <= 1.1 * least
+    assert len(search.trials) <= 200
 
-    assert least_cost(search.tried.values()) == least_cost(map(row, space.designs(Transport(1, "forward"))))
-    assert len(search.tried) <= 70
 
-
-def test_the_command_writes_a_design_that_run_confirms_and_removes_it_when_nothing_qualifies(tmp_path):
+def test_the_command_writes_a_design_that_run_confirms_and_removes_it_when_nothing_qualifies(
+    tmp_path, capsys
+):
     wsn_sim.Scenario(**SMALL).save(tmp_path / "s.toml")
-    out = tmp_path / "out"
+    out = tmp_path / "my plan"
     command = ["plan", str(tmp_path / "s.toml"), "--out", str(out), "--jobs=1", "--max-lost=0.15"]
     assert main(command) == 0
+    advice = capsys.readouterr().out.partition("To run it: wsn-sim ")[2].splitlines()[0]
+    assert shlex.split(advice) == ["run", str(out / "best.toml")]
+    assert html.escape(advice).replace("&#x27;", "&#39;") in (out / "report.html").read_text(encoding="utf-8")
     summary, study = (json.loads((out / name).read_text()) for name in ("summary.json", "study.json"))
     run = wsn_sim.run(out / "best.toml")
     assert summary.keys() == run.summary.keys() and run["seed"] != 0
@@ -96,39 +129,53 @@ def test_the_command_writes_a_design_that_run_confirms_and_removes_it_when_nothi
 
 
 def test_a_winner_that_fails_on_fresh_seeds_gives_way(monkeypatch):
-    first = plan(max_lost=0.15).study["best"]["values"]
-    confirm = planning.Planner._on_fresh_seeds
+    confirm, tried = Sampler.confirm, []
 
-    def unlucky(planner, row, attempt):
-        fresh = confirm(planner, row, attempt)
-        if row.values == first:
-            fresh.ci95["information_lost"] = 0.15
+    def unlucky_at_first(sampler, trial):
+        fresh = confirm(sampler, trial)
+        if not tried:
+            fresh.evidence.ci95["information_lost"] = 0.15
+        tried.append(trial.row.values)
         return fresh
 
-    monkeypatch.setattr(planning.Planner, "_on_fresh_seeds", unlucky)
+    monkeypatch.setattr(Sampler, "confirm", unlucky_at_first)
     study = plan(max_lost=0.15).study
-    fallen = next(row for row in study["rows"] if row["values"] == first)
-    assert not fallen["qualifies"] and "failed on fresh seeds" in fallen["notes"][-1]
+    fallen = next(row for row in study["rows"] if row["values"] == tried[0])
+    assert not fallen["qualifies"] and "failed on other data" in fallen["notes"][-1]
     assert study["best"]["figures"]["information_lost"] + study["best"]["ci95"]["information_lost"] <= 0.15
 
 
-def test_near_the_limit_bits_that_fit_in_the_padding_are_taken():
-    padded = {"model.window": 4, "model.sensors": 1}
-    lost = wsn_sim.run(SMALL, set=padded | {"encoder.bits": 3})["information_lost"]
-    space = Space(wsn_sim.Scenario(**SMALL), 16, relays=False, spatial=False)
-    search = Search(space, Goal(1.01 * lost, None, "air_bits"), run=list)
-    for bits in (3, 6, RAW):
-        design = Candidate(bits, 1.0, space.given)
-        summary = wsn_sim.run(SMALL, set=padded | design.values).summary
-        search.tried[design] = Row(design.values, None, figures=summary, ci95=summary["ci95"])
-    assert search.choice(list(search.tried.values())).values["encoder.bits"] == 6
+def test_rare_events_are_run_until_enough_are_seen_and_the_promise_holds():
+    result = plan(ALARM, max_lost=0.1, minimize="frames")
+    events = round(result.summary["events"] * result.best.replications)
+    assert events >= 150 and any(f"held {events} events" in note for note in result.study["notes"])
+    assert result.summary["frame_share"] < 0.3
+    long_run = wsn_sim.run(result.best, set={"seed": 5, "replications": 1, "epochs": 200_000})
+    assert long_run["information_lost"] <= 0.1
+
+
+def test_accuracy_and_missed_events_are_limits():
+    often = {"model.transition": [[0.97, 0.03], [0.1, 0.9]]}
+    result = plan(ALARM, min_accuracy=0.93, max_missed=0.3, minimize="frames", set=often)
+    fresh = wsn_sim.run(result.best, set={"seed": 5, "replications": 20})
+    assert fresh["accuracy"] >= 0.93 and fresh["missed_share"] <= 0.3 and fresh["frame_share"] < 0.3
+    assert "limit on accuracy binds" in plan(ALARM, min_accuracy=0.999, set=often | {"epochs": 500}).binding
+
+
+def test_a_lifetime_alone_asks_for_the_least_error_that_lasts():
+    lora = {"network.radio": "lora", "period": "1 min", "epochs": 200}
+    raw_days = wsn_sim.run(SMALL, set=lora)["lifetime_days"]
+    plans = [plan(min_lifetime=f"{share * raw_days} days", set=lora).summary for share in (0.5, 3)]
+    assert plans[1]["lifetime_days"] >= 3 * raw_days
+    assert plans[0]["information_lost"] < plans[1]["information_lost"] < 0.8
+    assert "limit on lifetime binds" in plan(min_lifetime="900 years", set=lora).binding
 
 
 def test_a_lossy_link_binds_information_and_cannot_pass_latency_by_omission():
     lossy = {"network.loss": 0.7, "epochs": 100}
     result = plan(max_lost=0.01, set=lossy)
     assert result.best is None and result.summary is None
-    assert f"the least was {result.table['information_lost'].min():.3g}" in result.binding
+    assert f"lost was {result.table['information_lost'].min():.3g}" in result.binding
     assert plan(max_lost=0.9, set=lossy).best
     assert "of its messages" in plan(max_lost=0.9, max_latency="1 h", set=lossy).binding
 
@@ -155,17 +202,36 @@ def test_a_spatial_model_is_planned_and_compared():
     assert lost[0] > lost[1] > lost[2] == pytest.approx(0, abs=1e-9)
 
 
-def test_a_fitted_replay_is_planned_and_says_that_its_readings_are_not_fresh(tmp_path):
+def fitted_door(folder, changes=0.01, rows=4000):
+    """A reed switch that tells a door's state, and a sensor that is stuck."""
+    is_open = np.cumsum(np.random.default_rng(0).random(rows) < changes) % 2
+    log = {"time": 60 * np.arange(rows), "reed": is_open, "stuck": np.full(rows, 5), "open": is_open}
+    return wsn_sim.fit(log, state="open", out=folder).scenario_path
+
+
+def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
     rng = np.random.default_rng(0)
-    busy = np.cumsum(rng.random(1500) < 0.05) % 2
-    lines = [f"{state},{state + rng.normal():.3f},{2 * state + rng.normal():.3f}" for state in busy]
-    (tmp_path / "log.csv").write_text("\n".join(["busy,heat,light", *lines]))
-    fitted = wsn_sim.fit(csv=[tmp_path / "log.csv"], out=tmp_path / "fit", state="busy").scenario_path
-    result = plan(fitted, max_lost=0.1, minimize="bits")
-    assert result.summary["information_lost"] <= 0.1
-    assert "no fresh readings" in result.study["notes"][-1]
-    table = wsn_sim.compare(fitted, {"encoder.bits": [1, None]}, jobs=1).table
-    assert table["information_lost"][0] > table["information_lost"][1] == pytest.approx(0, abs=1e-9)
+    busy = np.cumsum(rng.random(4000) < 0.05) % 2
+    log = {"busy": busy, "heat": busy + rng.normal(size=4000), "light": 2 * busy + rng.normal(size=4000)}
+    result = plan(wsn_sim.fit(log, state="busy", out=tmp_path).scenario_path, max_lost=0.1, minimize="bits")
+
+    epochs = wsn_sim.run(result.best, set={"replications": 1}).epochs
+    kl, kl_prior = (epochs[name].to_numpy().reshape(20, 50).sum(axis=1)[1::2] for name in ("kl", "kl_prior"))
+    lost = kl.sum() / kl_prior.sum()
+    half_width = stats.t.ppf(0.975, 9) * stats.sem(kl - lost * kl_prior) / kl_prior.mean()
+    best = result.study["best"]
+    assert best["figures"]["information_lost"] == pytest.approx(lost)
+    assert best["ci95"]["information_lost"] == pytest.approx(half_width)
+    assert 0.01 < lost < lost + half_width <= 0.1
+    assert result.summary["information_lost"] == pytest.approx(epochs["kl"].sum() / epochs["kl_prior"].sum())
+
+
+def test_a_few_events_cannot_support_a_small_limit_on_missing_them(tmp_path):
+    door = fitted_door(tmp_path, changes=0.02)
+    result = plan(door, max_missed=0.01)
+    assert result.best is None and "The data cannot support" in result.binding
+    events = int(re.search(r"hold (\d+) event", result.binding)[1])
+    assert f"ease the limit to {1 - 0.025 ** (1 / events):.3g}" in result.binding
 
 
 @pytest.mark.parametrize(
@@ -175,6 +241,10 @@ def test_a_fitted_replay_is_planned_and_says_that_its_readings_are_not_fresh(tmp
         ({"max_lost": math.nan}, "max_lost"),
         ({"max_lost": 0.1, "max_latency": "2"}, "needs a unit"),
         ({"max_lost": 0.1, "minimize": "cost"}, "bits, air, energy"),
+        ({}, "at least one limit"),
+        ({"min_accuracy": 95}, "such as 0.95"),
+        ({"min_lifetime": "3"}, "needs a unit"),
+        ({"min_within": 0.9}, "no tolerances"),
     ],
 )
 def test_bad_limits_are_refused(options, cause):

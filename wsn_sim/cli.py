@@ -62,13 +62,20 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="KEY=A,B,C",
         help="default: the scenario's [compare.vary]",
     )
-    plan = command("plan", "Find the cheapest design that is good enough.")
-    plan.add_argument(
-        "--max-lost", type=float, required=True, metavar="SHARE", help="information lost, such as 0.05"
-    )
+    plan = command("plan", "Find the best design that meets your limits. Give at least one.")
+    for flag, purpose in {
+        "--max-lost": "of the information in the readings, such as 0.05",
+        "--min-accuracy": "of epochs in which the server has the state right",
+        "--min-within": "of readings that the server knows within their tolerance",
+        "--max-missed": "of events, which are stays outside the commonest state",
+    }.items():
+        plan.add_argument(flag, type=float, metavar="SHARE", help=purpose)
     plan.add_argument("--max-latency", metavar="TIME", help='95th percentile, such as "2 s"')
+    plan.add_argument("--min-lifetime", metavar="TIME", help='of the first battery, such as "5 years"')
     plan.add_argument(
-        "--minimize", choices=("bits", "air", "energy"), default="energy", help="default: energy"
+        "--minimize",
+        choices=("energy", "air", "bits", "frames", "error"),
+        help="default: energy; or error, if the limits are only on latency and lifetime",
     )
     for study in (compare, plan):
         study.add_argument("--jobs", type=int, metavar="N", help="processes (default: every core)")

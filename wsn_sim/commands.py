@@ -37,14 +37,17 @@ def compare(scenario: str, set: list[str], out: str | None, vary: list[str], **o
 
 
 def plan(scenario: str, set: list[str], out: str | None, **options: Any) -> int:
+    from wsn_sim.reporting import recommendation
+
     loaded = _load(scenario, set)
     folder = _folder(out, scenario, "plan")
     with _naming(scenario), Terminal() as terminal:
         result = wsn_sim.plan(loaded, folder, watcher=terminal, **options)
-    _show("plan", folder)
+    _show("plan", folder, *filter(None, [recommendation.node_table(result.study)]))
     if result.best is None:
         return NOTHING_QUALIFIES
-    print(f"Next: wsn-sim run {shlex.quote(str(folder / 'best.toml'))}")
+    for purpose, line in recommendation.commands(result.study).rows:
+        print(purpose, line)
     return 0
 
 
@@ -115,10 +118,13 @@ def _naming(scenario: str) -> Iterator[None]:
         raise
 
 
-def _show(kind: str, folder: Path) -> None:
+def _show(kind: str, folder: Path, *further_tables: Any) -> None:
     from wsn_sim.reporting import terminal_summary
 
     sentence, header, rows = terminal_summary(kind, folder)
     print(sentence)
     print_table(rows, header)
+    for table in further_tables:
+        print()
+        print_table(table.rows, table.header)
     print(f"Report: {folder / 'report.html'}")

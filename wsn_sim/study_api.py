@@ -49,21 +49,26 @@ def plan(
     scenario: ScenarioLike,
     out: Folder | None = None,
     *,
-    max_lost: float,
+    max_lost: float | None = None,
+    min_accuracy: float | None = None,
+    min_within: float | None = None,
+    max_missed: float | None = None,
     max_latency: str | None = None,
-    minimize: str = "energy",
+    min_lifetime: str | None = None,
+    minimize: str | None = None,
     set: Mapping[str, Any] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     watcher: Watcher | None = None,
 ) -> planning.Plan:
-    """Find the design with the least `minimize` ("bits", "air" or "energy") that meets the limits.
+    """Find the design with the least "energy", "air", "bits", "frames" or "error" that meets the limits.
 
-    `max_lost` is a share of the information, and `max_latency` a time such as "2 s", for the 95th
-    percentile. If nothing qualifies, the result's `best` is None and its `binding` says why.
+    The first four limits are shares, and the last two are times such as "2 s" or "5 years". `minimize` is
+    "energy" unless only those two are given, and then "error". If nothing qualifies, the result's `best` is
+    None and its `binding` says why.
     """
+    goal = Goal.of(locals(), minimize)
     scenario = as_scenario(scenario, set)
-    goal = Goal.of(max_lost, max_latency, minimize)
 
     def study(runner: Runner) -> planning.Plan:
         return planning.Planner(scenario, goal, runner).plan()
@@ -80,7 +85,13 @@ def _carried_out(
     scheduler: str | None,
     watcher: Watcher | None,
 ) -> Result:
-    runner = Runner(None if out is None else Path(out), jobs, scheduler, watcher or Watcher())
+    runner = Runner(
+        None if out is None else Path(out),
+        jobs,
+        scheduler,
+        watcher or Watcher(),
+        wants_details=kind == "plan",
+    )
     if out is None:
         with runner:
             return study(runner)

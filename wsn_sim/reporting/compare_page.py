@@ -24,6 +24,7 @@ def _opening(study: Record) -> str:
     if raw := [row for row in measured if row.scheme == "raw" and not row.is_ours]:
         loss = _span(raw, LOST, words.loss)
         said.append(f"Raw readings take {_span(raw, 'payload_bits', number)} bits and lose {loss}.")
+    said += _on_change(measured)
     if thesis := [row for row in measured if row.scheme == "thesis"]:
         row = min(thesis, key=lambda row: row[LOST])
         size = counted(row["payload_bits"], "bit")
@@ -31,6 +32,32 @@ def _opening(study: Record) -> str:
     if failed := sum(row["figures"] is None for row in study["rows"]):
         said.append(f"{counted(failed, 'setting')} could not run.")
     return " ".join(said)
+
+
+def _on_change(rows: Sequence[Row]) -> list[str]:
+    """What it costs, and whether it wins."""
+    rivals = [row for row in rows if row.scheme == "on_change"]
+    if not rivals:
+        return []
+    said = (
+        f"Sending on change speaks in {_span(rivals, 'send_share', percent)} of epochs and loses "
+        f"{_span(rivals, LOST, words.loss)}"
+    )
+    ours = [row for row in rows if row.is_ours and not row.is_reference]
+    if beaten := sum(any(_beats(rival, row) for rival in rivals) for row in ours):
+        said += (
+            f": it beats {beaten:,} of the {counted(len(ours), 'setting')} on both error and bits on the air"
+        )
+    return [f"{said}."]
+
+
+def _beats(rival: Row, row: Row) -> bool:
+    is_same_setting = all(
+        rival.values.get(key) == value for key, value in row.values.items() if not key.startswith("encoder.")
+    )
+    return (
+        is_same_setting and rival.error <= row.error + words.ROUNDING and rival["air_bits"] < row["air_bits"]
+    )
 
 
 def _span(rows: Sequence[Row], name: str, written: words.Written) -> str:

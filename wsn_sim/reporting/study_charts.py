@@ -1,4 +1,4 @@
-"""Information lost against a cost, or against a varied key."""
+"""The error against a cost, or against a varied key."""
 
 import math
 import re
@@ -20,11 +20,12 @@ class _Cost(NamedTuple):
     unit: str = ""
 
 
-_COSTS = {
+COST_FIGURES = {
     "payload_bits": _Cost("bits", "Payload (bits a sensor an epoch)"),
     "air_bits": _Cost("air bits", "Bits on the air", "bit"),
     "air_time_s": _Cost("air time", "Air time", "s"),
     "energy_j": _Cost("energy", "Battery energy", "J"),
+    "frame_share": _Cost("frames", "Frames a sensor an epoch"),
     "latency_p95_s": _Cost("latency", "p95 latency of delivered messages", "s"),
 }
 _MOST_POINTS, _MOST_LABELS, _LOG_RANGE, _ALIKE = 400, 8, 8, 0.2
@@ -38,10 +39,10 @@ def against_cost(
     rows: Sequence[Row], cost: str, along: str | None, plan: Record | None = None, best: Row | None = None
 ) -> Chart | None:
     """A `plan` adds its limits and its own frontier, and its `best` row is ringed."""
-    rows = [row for row in rows if row[cost] is not None and row[LOST] is not None]
+    rows = [row for row in rows if row[cost] is not None and row.error is not None]
     if not any(row[cost] for row in rows):
         return None
-    name, title, unit = _COSTS[cost]
+    name, title, unit = COST_FIGURES[cost]
     costs, size = [row[cost] for row in rows], 1.0
     if unit:
         size, unit_name = words.prefixed(max(costs), unit)
@@ -64,14 +65,17 @@ def against_cost(
     }
 
     def at(row: Row) -> Spec:
-        return {"x": row[cost] / size, "y": axis.place(row[LOST])}
+        return {"x": row[cost] / size, "y": axis.place(row.error)}
 
     steps = [at(row) | {"series": "frontier"} for row in edge] if len(edge) > 1 else []
-    layers = [layer("line", steps, _BAND, x=x, y=axis.channel, stroke=_FRONTIER), *_guides(axis, limits)]
+    layers = [
+        layer("line", steps, _BAND, x=x, y=axis.channel, stroke=_FRONTIER),
+        *_guides(rows, axis, limits),
+    ]
     if limits and limits.get(cost) is not None and left <= limits[cost] / size <= right:
         layers += guide("x", limits[cost] / size, f"limit {words.seconds(limits[cost])}")
     layers += series.layers(places, x, axis)
-    rings = [at(row) | {"hover": f"On fresh seeds: {row.details}"} for row in ringed]
+    rings = [at(row) | {"hover": f"The winner: {row.details}"} for row in ringed]
     layers.append(layer("point", rings, _RING, x=x, y=axis.channel))
     winner = {"text": "winner", "align": "right", "dx": -11, "dy": 11}
     layers.append(layer("text", list(map(at, ringed)), winner, x=x, y=axis.channel))
@@ -84,7 +88,7 @@ def against_cost(
 
 
 def against_key(rows: Sequence[Row], key: str) -> Chart | None:
-    if not (rows := [row for row in rows if row[LOST] is not None]):
+    if not (rows := [row for row in rows if row.error is not None]):
         return None
     rows = _thinned(rows, [])
     # A reference that has no such setting, as raw has no share of silence, is a level line.
@@ -107,9 +111,9 @@ def against_key(rows: Sequence[Row], key: str) -> Chart | None:
         x = {"field": "x", "type": "ordinal", "title": key, "scale": {"domain": names, "type": "point"}}
         x["axis"] = {"labelAngle": 0, "labelOverlap": True}
     axis, series = _loss_axis(rows), Series(rows, key)
-    levels = [{"y": axis.place(row[LOST]), "series": row.scheme, "hover": row.details} for row in level]
+    levels = [{"y": axis.place(row.error), "series": row.scheme, "hover": row.details} for row in level]
     spec = plot(
-        *_guides(axis),
+        *_guides(rows, axis),
         layer("rule", levels, {"strokeWidth": 1.6}, y=axis.channel, color=series.colour),
         *series.layers(places, x, axis),
         **_SIZE,
@@ -129,13 +133,17 @@ def _thinned(rows: Sequence[Row], kept: Sequence[Row]) -> list[Row]:
 
 
 def _loss_axis(rows: Sequence[Row], limits: Record | None = None) -> LossAxis:
-    losses = [loss for row in rows for loss in (row[LOST], row[LOST] + row.half_width(LOST))]
-    return LossAxis([*losses, 1, limits[LOST] if limits else 1], "Information lost", as_percent=True)
+    losses = [loss for row in rows for loss in (row.error, row.error + row.half_width(row.error_name))]
+    if rows[0].error_name != LOST:
+        return LossAxis(losses, "Typical error (tolerances)", as_percent=False)
+    return LossAxis([*losses, 1, (limits or {}).get(LOST) or 1], "Information lost", as_percent=True)
 
 
-def _guides(axis: LossAxis, limits: Record | None = None) -> list[Spec]:
+def _guides(rows: Sequence[Row], axis: LossAxis, limits: Record | None = None) -> list[Spec]:
+    if rows[0].error_name != LOST:
+        return axis.cut
     layers = [*axis.cut, *guide("y", 1, "hearing\nnothing")]
-    if limits:
+    if limits and limits[LOST] is not None:
         layers += guide("y", axis.place(limits[LOST]), f"limit\n{words.percent(limits[LOST])}")
     return layers
 
@@ -161,7 +169,7 @@ def _labels(series: Series, places: dict[Row, Spec], along: str, x: Spec, axis: 
     ours, labels = [row for row in places if row.is_ours], list[Spec]()
     if len({series.label[row] for row in ours}) == 1 and len(ours) <= _MOST_LABELS:
         for row in ours:
-            y, text = axis.place(row[LOST]), words.setting(row.values.get(along))
+            y, text = axis.place(row.error), words.setting(row.values.get(along))
             if all(axis.apart(y, label["y"]) > 0.05 for label in labels):
                 text = text if labels or " " in text else f"{short(along)} = {text}"
                 labels.append({"x": places[row]["x"], "y": y, "text": text})

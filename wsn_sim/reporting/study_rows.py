@@ -11,9 +11,12 @@ from wsn_sim.reporting.words import MEASURES
 
 LOST, SCHEME = "information_lost", "encoder.scheme"
 BUDGETS = ("encoder.bits", "encoder.rank", "encoder.max_bits", "encoder.bits_per_value")
-REFERENCES = ("raw", "thesis")
+REFERENCES = ("raw", "thesis", "on_change")
+NODES = "encoder.nodes"
 COLUMNS = {
     "information_lost": "Information lost",
+    "within_tolerance": "Within tolerance",
+    "frame_share": "Frames",
     "payload_bits": "Payload (bits)",
     "air_time_s": "Air time",
     "energy_j": "Energy",
@@ -28,11 +31,22 @@ COLUMNS = {
 }
 BRIEF_COLUMNS = {
     name: COLUMNS[name]
-    for name in ("information_lost", "payload_bits", "delivery_ratio", "latency_p95_s", "energy_j")
+    for name in (
+        LOST,
+        "within_tolerance",
+        "frame_share",
+        "payload_bits",
+        "delivery_ratio",
+        "latency_p95_s",
+        "energy_j",
+    )
 }
 _MOST_TABLE_ROWS, _MOST_NOTES = 2000, 40
 _HOVERED = (
     "information_lost",
+    "within_tolerance",
+    "frame_share",
+    "lifetime_days",
     "payload_bits",
     "air_bits",
     "air_time_s",
@@ -46,12 +60,21 @@ def short(key: str) -> str:
     return key.removeprefix("encoder.").removeprefix("network.")
 
 
+def _written(key: str, value: Any) -> str:
+    """Single sensors' settings would fill a page, so they are counted."""
+    if key != NODES or not isinstance(value, dict):
+        return words.setting(value)
+    off = sum(bool(node.get("off")) for node in value.values())
+    counts = {"off": off, "set apart": len(value) - off}
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
 def described(values: dict[str, Any], *, unset: bool = False) -> str:
     """
     >>> described({"encoder.scheme": "codebook", "encoder.bits": 4, "encoder.rank": None})
     'codebook, bits = 4'
     """
-    given = {key: words.setting(value) for key, value in values.items() if unset or value is not None}
+    given = {key: _written(key, value) for key, value in values.items() if unset or value is not None}
     scheme = [given.pop(SCHEME)] if SCHEME in given else []
     return ", ".join([*scheme, *(f"{short(key)} = {text}" for key, text in given.items())])
 
@@ -79,8 +102,25 @@ class Row:
 
     @property
     def is_ours(self) -> bool:
-        """False for plain raw readings and the plain thesis, which keep their own marks in every chart."""
-        return self.scheme not in REFERENCES or self.record["about"]["send_fraction"] < 1
+        """False for plain raw readings, the plain thesis and sending on change, which have fixed marks."""
+        if self.scheme not in REFERENCES:
+            return True
+        return self.scheme != "on_change" and self.record["about"]["send_fraction"] < 1
+
+    @property
+    def error_name(self) -> str:
+        """The figure that says how far out the server is, for this kind of model."""
+        return LOST if self["rmse_tolerances"] is None else "rmse_tolerances"
+
+    @property
+    def error(self) -> Any:
+        return self[self.error_name]
+
+    @property
+    def shared_values(self) -> dict[str, Any]:
+        """The keys that apply to every sensor, less those that only say what is usual."""
+        usual = {"network.batch": 1, "network.relay": "forward", "encoder.send_fraction": 1}
+        return {key: value for key, value in self.values.items() if key != NODES and value != usual.get(key)}
 
     @property
     def name(self) -> str:
@@ -103,10 +143,10 @@ def rows_of(study: Record) -> list[Row]:
 
 
 def frontier(rows: Sequence[Row], cost: str) -> list[Row]:
-    """The rows that no other beats on both the cost and the information lost, cheapest first."""
+    """The rows that no other beats on both the cost and the error, cheapest first."""
     best: list[Row] = []
-    for row in sorted(rows, key=lambda row: (row[cost], row[LOST])):
-        if not best or row[LOST] < best[-1][LOST] - words.ROUNDING:
+    for row in sorted(rows, key=lambda row: (row[cost], row.error)):
+        if not best or row.error < best[-1].error - words.ROUNDING:
             best.append(row)
     return best
 
@@ -131,8 +171,9 @@ def table(rows: Sequence[Row], varied: Sequence[str], columns: dict[str, str], f
     def cells(row: Row) -> list[Cell]:
         values = row.values | {SCHEME: row.scheme + " (ref.)" * row.is_reference or None}
         labels = [
-            Cell(words.NOTHING if value is None else words.setting(value), words.magnitude(value))
-            for value in map(values.get, keys)
+            Cell(words.NOTHING if value is None else _written(key, value), words.magnitude(value))
+            for key in keys
+            for value in [values.get(key)]
         ]
         if not row.ran:
             return [*labels, Cell(f"Not run: {row.record['reason']}", span=max(len(columns), 2))]

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 from wsn_sim.reporting.marks import DOTTED, LossAxis, keyed, layer
 from wsn_sim.reporting.render import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, Spec
-from wsn_sim.reporting.study_rows import LOST, REFERENCES, SCHEME, Row, described
+from wsn_sim.reporting.study_rows import REFERENCES, SCHEME, Row, described
 
-_REFERENCE_LOOKS = {"raw": (INK, "diamond"), "thesis": (RED, "cross")}
+_REFERENCE_LOOKS = {"raw": (INK, "diamond"), "thesis": (RED, "cross"), "on_change": (GREY, "triangle-left")}
 _LOOKS = [
     (BLUE, "circle"),
     (GREEN, "square"),
     (ORANGE, "triangle-up"),
     (PURPLE, "triangle-down"),
     (SKY, "triangle-right"),
-    (GREY, "triangle-left"),
+    ("#8c6d31", "M-1,-.6H1V.6H-1Z"),
 ]
 _MOST_LINES, _LEGEND_LETTERS = 24, 60
 
@@ -45,7 +45,8 @@ class Series:
         tall, unbounded, broad, joined = (list[Spec]() for _ in range(4))
         some_qualify = any(row.record.get("qualifies") for row in places)
         for row, place in places.items():
-            lost, half_width = row[LOST], row.half_width(LOST)
+            lost = row.error
+            half_width = row.half_width(row.error_name)
             point = place | {"y": axis.place(lost), "series": self.label[row]}
             is_faint = some_qualify and not row.record.get("qualifies", True)
             look = {"opacity": 0.3 if is_faint else 1, "size": 65 if row.is_ours else 115}

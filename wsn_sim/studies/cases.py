@@ -48,6 +48,7 @@ class Case:
     pickled_scenario: bytes
     inputs: dict[str, HashedFile]  # by the scenario key that names each
     can_be_stored: bool
+    wants_details: bool = False  # of single sensors and of blocks of rows, which only a plan uses
 
     def scenario(self, copies: Path | None) -> Scenario:
         """Reading its files where they were, or else from a worker's folder of `copies`."""
@@ -60,7 +61,8 @@ class Case:
 class CaseMaker:
     """Makes the cases of one study. Each file is hashed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, wants_details: bool) -> None:
+        self._wants_details = wants_details
         self._files: dict[Path, HashedFile] = {}
         self._tokens: dict[int, str] = {}  # by the id of a Python object, such as a user's class
         self._objects: list[Any] = []  # kept alive, so that no other object takes their id
@@ -81,6 +83,7 @@ class CaseMaker:
             inputs=inputs,
             # A class may depend on anything in its script or notebook, so no key could vouch for its results.
             can_be_stored=_is_plain_data(identity),
+            wants_details=self._wants_details,
         )
 
     def _hashed(self, path: Path) -> HashedFile:
@@ -91,7 +94,9 @@ class CaseMaker:
         return self._files[path]
 
     def _digest(self, content: Any) -> str:
-        text = json.dumps([code_fingerprint(), np.__version__, content], default=self._token)
+        text = json.dumps(
+            [code_fingerprint(), np.__version__, self._wants_details, content], default=self._token
+        )
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def _token(self, python_object: Any) -> str:

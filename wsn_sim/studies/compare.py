@@ -73,7 +73,9 @@ def compare(scenario: Scenario, grid: Grid, runner: Runner, *, with_references: 
     if not any(row.figures for row in rows):
         raise InputError(f"no combination can run. The first: {rows[0].reason}")
     extra = references(rows) if with_references else []
-    runner.fill(extra, "Running raw and the thesis")
+    runner.fill(extra, "Running the references")
+    # Not every kind of model can send on change.
+    extra = [row for row in extra if row.figures or row.scenario.encoder.scheme != "on_change"]
     study = study_json("compare", scenario, varied, rows, extra)
     for note in study["notes"]:
         runner.say_once(note)

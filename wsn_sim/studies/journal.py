@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wsn_sim.simulation.measures import Figures
+from wsn_sim.studies.blocks import BlockSums
 from wsn_sim.studies.cases import Case
 
 FOLDER = ".runs"
@@ -20,6 +21,8 @@ class Replication:
     breakdowns: dict[str, dict[str, float]]
     about: dict[str, Any]
     notes: list[str]
+    sensors: dict[str, list[Any]]  # a few columns of nodes.csv, where the study asked for details
+    blocks: BlockSums  # of a replay, likewise
 
 
 class Journal:

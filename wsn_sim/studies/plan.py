@@ -1,40 +1,49 @@
-"""The cheapest design that is good enough: search on one seed, and confirm on others."""
+"""The best design that meets the limits: chosen on some data, and confirmed on other data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from wsn_sim.errors import InputError
 from wsn_sim.folders import write_json
+from wsn_sim.simulation.measures import ratio
 from wsn_sim.simulation.scenario import CompareSettings, Scenario
 from wsn_sim.simulation.setup import topology_of
 from wsn_sim.simulation.summary import mean_breakdowns, provenance
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import write_csv
 from wsn_sim.studies import verdict
-from wsn_sim.studies.goal import Goal
+from wsn_sim.studies.goal import DAY_S, Goal, error_figure
 from wsn_sim.studies.rows import Row, results_table, study_json
 from wsn_sim.studies.runner import Runner
-from wsn_sim.studies.search import Search
-from wsn_sim.studies.space import KEYS, RAW, Candidate, Space
+from wsn_sim.studies.sampling import SEARCH_REPLICATIONS, Sampler
+from wsn_sim.studies.search import Search, Trial
+from wsn_sim.studies.space import SCHEME, USUAL_KEYS, Candidate, Facts, Space
 from wsn_sim.threads import one_thread
 
 FILES = ("best.toml", "summary.json", "results.csv", "study.json")
-_SEARCH_REPLICATIONS, _FRESH_REPLICATIONS = 3, 5  # at most, and at least
-_FRESH_SEEDS_FROM = 1000
-_BOLD_CONFIRMATIONS, _MOST_CONFIRMATIONS = 2, 8
+_MOST_CONFIRMATIONS = 8
 _NEAR_MISS = 1.15  # if nothing passes, a design this near may only have been unlucky
-_MOST_MARGIN = 1.5
+# The effort after which a search tries no further changes. A million is some 15 s on one core.
+_OUR_EFFORT = 5e6
+_ON_CHANGE_EFFORT = 2e6
+_WHY_ABSENT = {
+    "information_lost": "its readings say nothing of the state, so there is no information to lose",
+    "accuracy": "it has no known discrete states, so there is no accuracy",
+    "within_tolerance": "it has no tolerances. `wsn-sim fit` with --tolerance makes a model that has",
+    "events": "only a chain with known states has events",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     best: Scenario | None  # with the seed and replications of its confirmation
     summary: dict[str, Any] | None  # summary.json
-    table: pl.DataFrame  # results.csv: every design tried, from the cheapest
+    table: pl.DataFrame  # results.csv: every design tried, from the best objective
     study: dict[str, Any]  # study.json
 
     @property
@@ -44,6 +53,7 @@ class Plan:
 
     def write(self, folder: Path, home: Path) -> None:
         write_csv(self.table, folder / "results.csv")
+        self.study["folder"] = home.as_posix()  # for the commands that the page gives
         write_json(folder / "study.json", self.study)
         if self.best:
             write_json(folder / "summary.json", self.summary)
@@ -51,135 +61,202 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, scenario: Scenario, goal: Goal, runner: Runner) -> None:
-        self._fresh_replications = max(scenario.replications, _FRESH_REPLICATIONS)
-        searched = {"replications": min(scenario.replications, _SEARCH_REPLICATIONS)}
-        self._base = scenario.model_copy(update={"compare": CompareSettings(vary={})}).with_values(searched)
-        self._goal, self._runner, self._space = goal, runner, _space(scenario)
-        self._search = Search(self._space, goal, self._run)
-        self._refutations: list[Row] = []
-        relay = scenario.network.relay.replace("sum", "pack")  # readings cannot be added up
-        raw = Candidate(RAW, 1.0, self._space.given._replace(relay=relay))
-        self._baseline = runner.row(self._base, raw.values, raw.changes | {"encoder.max_bits": None})
-        self._own = _own_design(self._base)
+    """Our schemes and sending on change are searched apart and by the same rules, and the better wins."""
 
-    @property
-    def _rows(self) -> list[Row]:
-        return [*self._search.tried.values(), *self._own]
+    def __init__(self, scenario: Scenario, goal: Goal, runner: Runner) -> None:
+        self._scenario = scenario.model_copy(update={"compare": CompareSettings(vary={})})
+        self._goal = goal
+        self._runner = runner
+        self._space = Space(self._scenario, _facts(scenario), frames_cost=goal.cost_figure != "payload_bits")
+        self._sampler = Sampler(self._scenario, goal, self._space, runner)
+        self._searches: list[Search] = []
+        self._refutations: list[Row] = []
 
     def plan(self) -> Plan:
-        best, goal, search = self._confirmed(), self._goal, self._search
-        rows = sorted(self._rows, key=lambda row: (goal.cost(row), goal.lost_ratio(row)))
-        frontier = verdict.frontier(rows, goal)
-        for row in rows:
-            row.verdicts = {"qualifies": bool(best) and search.passes(row), "frontier": row in frontier}
-            if goal.excess(row) <= 1 and not row.verdicts["qualifies"] and row not in search.refuted:
-                row.notes.append("Too near the limit to be trusted on fresh seeds.")
-        study = study_json("plan", self._base, KEYS, rows, [])
-        if best and search.confirmed:
-            least = min(goal.cost(row) for row in rows if search.passes(row))
-            if least < (cost := goal.cost(search.confirmed)):
-                study["notes"].append(
-                    f"A design that costs {1 - least / cost:.2%} less also passed, but nearer the limits."
-                )
-            study["notes"].append(verdict.confirmation(best))
-        if search.was_cut_short:
-            study["notes"].append(
-                f"The search stopped after {len(search.tried)} designs, with some still open."
-            )
-        for note in study["notes"]:
-            self._runner.say_once(note)
-        study |= {
-            "minimize": goal.minimize,
-            "limits": {"information_lost": goal.max_lost, "latency_p95_s": goal.max_latency_s},
-            "best": best and best.as_json(),
-            "baseline": self._baseline.as_json() if self._baseline.figures else None,
-            "binding": None if best else verdict.binding(rows, self._refutations, goal),
-        }
-        table = results_table(rows, KEYS)
-        return Plan(best.scenario, _summary(best), table, study) if best else Plan(None, None, table, study)
+        raw = self._raw_readings()
+        starts = self._space.starts()
+        self._sampler.size_the_search(starts[0])
+        self._search(starts, _OUR_EFFORT)
+        on_change = self._search(self._space.on_change_starts(), _ON_CHANGE_EFFORT)
+        if as_written := self._space.as_written():
+            self._search(as_written, effort=0)
+        self._require_figures([trial.row for trial in self._trials])
+        return self._result(
+            self._confirmed(), raw, on_change.leader() if on_change.passes(on_change.leader()) else None
+        )
 
-    def _run(self, designs: Sequence[Candidate]) -> list[Row]:
-        rows = [self._runner.row(self._base, design.values, design.changes) for design in designs]
-        tried = len(self._search.tried)
-        first = [] if tried else [self._baseline, *self._own]
-        self._runner.fill([*rows, *first], f"Trying designs {tried + 1} to {tried + len(rows)}")
-        return rows
+    @property
+    def _trials(self) -> list[Trial]:
+        """Without the schemes that this kind of model cannot use at all, unless none can run."""
+        trials = [trial for search in self._searches for trial in search.trials]
+        usable = {trial.candidate.values[SCHEME] for trial in trials if trial.row.figures}
+        usable |= {candidate.values[SCHEME] for candidate in self._space.as_written()}
+        return [trial for trial in trials if trial.candidate.values[SCHEME] in usable] or trials
 
-    def _confirmed(self) -> Row | None:
-        search, goal = self._search, self._goal
+    def _raw_readings(self) -> Row:
+        """The baseline. It comes first, so that a limit which the model cannot have is refused at once."""
+        replications = min(self._scenario.replications, SEARCH_REPLICATIONS)
+        scenario = self._scenario.with_raw_readings().with_values({"replications": replications})
+        values = "raw", None, 1.0, scenario.network.batch, scenario.network.relay
+        raw = Row(dict(zip(USUAL_KEYS, values, strict=True)), scenario)
+        self._runner.fill([raw], "Running raw readings")
+        if raw.figures:
+            self._require_figures([raw])
+        return raw
+
+    def _search(self, starts: Sequence[Candidate], effort: float) -> Search:
+        last_effort = self._sampler.effort + effort
+        search = Search(
+            self._space, self._goal, self._sampler.run, lambda: self._sampler.effort < last_effort
+        )
+        self._searches.append(search)
+        search.start(starts)
+        search.improve()
+        return search
+
+    def _confirmed(self) -> tuple[Trial, Trial] | None:
+        """The winner as it ran in the search, and as it ran when it was confirmed."""
         for attempt in range(_MOST_CONFIRMATIONS):
-            search.advance()
-            self._require_figures()
-            candidates = [row for row in self._rows if row not in search.refuted]
-            if not candidates:
+            search = min(self._searches, key=lambda each: each.merit(each.leader()))
+            chosen = search.choice()
+            if attempt == _MOST_CONFIRMATIONS - 1:  # the safest that is left
+                chosen = min(search.trials, key=lambda trial: (trial in search.refuted, search.excess(trial)))
+            allowed = 1 if self._refutations else _NEAR_MISS
+            if chosen in search.refuted or self._goal.excess(chosen.evidence) > allowed:
                 return None
-            is_last = attempt == _MOST_CONFIRMATIONS - 1
-            chosen = min(candidates, key=goal.excess) if is_last else search.choice(candidates)
-            if goal.excess(chosen) > (1 if self._refutations else _NEAR_MISS):
-                return None
-            fresh = self._on_fresh_seeds(chosen, attempt)
-            if goal.excess(fresh, upper=True) <= 1:
-                search.confirmed = chosen
-                return fresh
-            self._refutations.append(fresh)
-            search.refuted.add(chosen)
-            chosen.notes.append(f"It failed on fresh seeds: {verdict.missed(fresh, goal)}")
-            if fresh.figures and goal.lost_ratio(fresh, upper=True) > 1 and goal.lost_ratio(chosen) > 0:
-                # Bolder at first: a margin that is too wide passes over designs that would have held.
-                is_wary = attempt >= _BOLD_CONFIRMATIONS
-                shortfall = goal.lost_ratio(fresh, upper=is_wary) / goal.lost_ratio(chosen)
-                search.margin = min(max(search.margin, shortfall), _MOST_MARGIN)
+            fresh = self._sampler.confirm(chosen)
+            if self._goal.excess(fresh.evidence, cautious=True) <= 1:
+                return chosen, fresh
+            self._refutations.append(fresh.evidence)
+            chosen.row.notes.append(f"It failed on other data: {verdict.missed(fresh.evidence, self._goal)}")
+            search.refute(chosen, fresh.evidence)
+            search.improve()
         return None
 
-    def _on_fresh_seeds(self, row: Row, attempt: int) -> Row:
-        """Each attempt has seeds of its own, since those of the last one have now steered the search."""
-        changes = {
-            "seed": self._base.seed + _FRESH_SEEDS_FROM + attempt,
-            "replications": self._fresh_replications,
-        }
-        fresh = self._runner.row(row.scenario, row.values, changes)
-        self._runner.fill([fresh], "Confirming on fresh seeds")
-        return fresh
-
-    def _require_figures(self) -> None:
-        ran = [row.figures for row in self._rows if row.figures]
-        if not ran:
-            raise InputError(f"no design can run. The first: {self._rows[0].reason}")
-        if all(figures["information_lost"] is None for figures in ran):
-            raise InputError(
-                "model: its readings say nothing of the state, so there is no information to lose."
+    def _result(self, winner: tuple[Trial, Trial] | None, raw: Row, on_change: Trial | None) -> Plan:
+        goal = self._goal
+        chosen, confirmed = winner or (None, None)
+        rows = sorted(
+            (trial.row for trial in self._trials), key=lambda row: (goal.objective(row), goal.excess(row))
+        )
+        self._mark(rows, chosen)
+        keys = list(
+            dict.fromkeys(
+                key for row in rows for key, value in row.values.items() if value or key in USUAL_KEYS
             )
-        if self._goal.minimize == "energy_j" and not any(figures["energy_j"] for figures in ran):
-            raise InputError("no node runs on a battery, so energy is always 0. Minimize air or bits.")
+        )
+        study = study_json("plan", self._scenario, keys, rows, [])
+        if chosen and confirmed:
+            study["notes"] += self._notes(chosen, confirmed)
+        if any(search.was_cut_short for search in self._searches[:2]):
+            study["notes"].append(f"The search stopped after {len(rows)} designs, with some changes untried.")
+        for note in study["notes"]:
+            self._runner.say_once(note)
+        sample = next(row for row in rows if row.figures)
+        evidence = [trial.evidence for trial in self._trials]
+        study |= {
+            "minimize": goal.objective_figure(sample),
+            "error": error_figure(sample),
+            "limits": {"information_lost": None, "latency_p95_s": None}
+            | {limit.figure: limit.bound for limit in goal.limits},
+            "best": confirmed and confirmed.evidence.as_json(),
+            "nodes": confirmed and _node_duties(confirmed.row),
+            "baseline": raw.as_json() if raw.figures else None,
+            "on_change": on_change and on_change.row.as_json(),
+            "binding": None if winner else verdict.binding(evidence, self._refutations, goal),
+        }
+        table = results_table(rows, keys)
+        if confirmed is None:
+            return Plan(None, None, table, study)
+        return Plan(confirmed.row.scenario, _summary(confirmed, goal), table, study)
+
+    def _mark(self, rows: Sequence[Row], chosen: Trial | None) -> None:
+        frontier = verdict.frontier(rows, self._goal)
+        for search in self._searches:
+            for trial in search.trials:
+                row = trial.row
+                is_within = self._goal.excess(row) <= 1
+                qualifies = trial is chosen or (chosen is not None and is_within and search.passes(trial))
+                row.verdicts = {
+                    "qualifies": qualifies,
+                    "frontier": row in frontier,
+                    "chosen": trial is chosen,
+                }
+                if is_within and not qualifies and trial not in search.refuted:
+                    row.notes.append("Too near a limit to be trusted on other data.")
+
+    def _notes(self, chosen: Trial, confirmed: Trial) -> list[str]:
+        notes = verdict.confirmation(confirmed.evidence, self._goal)
+        least = min(
+            self._goal.objective(trial.evidence) for trial in self._trials if trial.row.verdicts["qualifies"]
+        )
+        if least < (cost := self._goal.objective(chosen.evidence)):
+            notes.insert(
+                0, f"A design that costs {1 - least / cost:.2%} less also passed, but nearer the limits."
+            )
+        return notes
+
+    def _require_figures(self, rows: Sequence[Row]) -> None:
+        ran = [row for row in rows if row.figures]
+        if not ran:
+            raise InputError(f"no design can run. The first: {rows[0].reason}")
+
+        def is_absent(figure: str, test: Callable[[Any], bool] = lambda value: value is None) -> bool:
+            return all(test(row.figures.get(figure)) for row in ran)
+
+        needed = [self._goal.objective_figure(ran[0]), *(limit.figure for limit in self._goal.limits)]
+        for figure in (name.replace("missed_share", "events") for name in needed):
+            if figure in _WHY_ABSENT and is_absent(figure):
+                raise InputError(f"model: {_WHY_ABSENT[figure]}.")
+        if {"energy_j", "lifetime_days"} & set(needed) and is_absent("energy_j", lambda value: not value):
+            raise InputError(
+                "no node runs on a battery, so energy is always 0. Minimize air, frames or bits."
+            )
 
 
 @one_thread()
-def _space(scenario: Scenario) -> Space:
+def _facts(scenario: Scenario) -> Facts:
     world = World.of(scenario)
-    raw_bits = float(world.model.sensors.raw_bits.max())
-    sites, _ = world.model.hidden.evidence_shape
-    return Space(scenario, raw_bits, relays=not topology_of(scenario, world).single_hop, spatial=sites > 1)
+    topology = topology_of(scenario, world)
+    sensors = world.model.sensors
+    return Facts(
+        sensor_names=list(topology.names[: sensors.count]),
+        epochs=world.epochs,
+        raw_bits=int(sensors.raw_bits.max()),
+        has_relays=topology.has_relays,
+        is_spatial=world.model.hidden.evidence_shape[0] > 1,
+    )
 
 
-def _own_design(scenario: Scenario) -> list[Row]:
-    """The scenario as written, if the search would never come to its kind of encoder."""
-    encoder, network = scenario.encoder, scenario.network
-    if encoder.scheme in ("auto", "raw") and encoder.rank is None:
-        return []
-    scheme = Path(encoder.scheme).name if encoder.plugin_file else encoder.scheme
-    values = scheme, encoder.bits, encoder.send_fraction, network.batch, network.relay
-    return [Row(dict(zip(KEYS, values, strict=True)), scenario)]
+def _node_duties(row: Row) -> list[dict[str, Any]]:
+    """What each sensor does in a design: its scheme, its own settings, and its traffic."""
+    epochs = row.about["epochs"] - row.about["warmup_epochs"]
+    days = epochs * row.about["period_s"] / DAY_S
+    own = row.scenario.encoder.model_dump(exclude_unset=True).get("nodes", {})
+    runs = [replication.sensors for replication in row.replications]
+    messages = np.mean([run["messages_offered"] for run in runs], axis=0).tolist()
+    bits = (epochs * np.mean([run["payload_bits"] for run in runs], axis=0)).tolist()
+    return [
+        {
+            "name": name,
+            "scheme": runs[0]["scheme"][number],
+            "settings": own.get(name, {}),
+            "messages_per_day": messages[number] / days,
+            "message_bits": ratio(bits[number], messages[number]),
+        }
+        for number, name in enumerate(runs[0]["name"])
+    ]
 
 
-def _summary(best: Row) -> dict[str, Any]:
+def _summary(confirmed: Trial, goal: Goal) -> dict[str, Any]:
     """With a run's names. Only a run follows single epochs, as its ladder and hindsight need."""
-    return best.figures | {
-        "ci95": best.ci95,
-        **mean_breakdowns([each.breakdowns for each in best.replications]),
+    row = confirmed.row
+    return row.figures | {
+        "ci95": row.ci95,
+        **mean_breakdowns([each.breakdowns for each in row.replications]),
         "ladder": None,
         "hindsight": None,
-        "notes": [*best.notes, verdict.confirmation(best)],
-        "about": best.about,
-        **provenance(best.scenario),
+        "notes": row.notes + verdict.confirmation(confirmed.evidence, goal),
+        "about": row.about,
+        **provenance(row.scenario),
     }

@@ -28,6 +28,7 @@ class Row:
     about: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     verdicts: dict[str, Any] = field(default_factory=dict)  # a plan's further columns
+    events_seen: int = 0  # that a plan's figures rest on
 
     def take(self, known: Results) -> None:
         """Summarise the replications that the scenario asks for, or say why the first to fail did."""

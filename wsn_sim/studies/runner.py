@@ -24,13 +24,21 @@ _REPLICATION_BYTES = 8000
 class Runner:
     """Use it in a `with` block: its workers last from one call of `fill` to the next."""
 
-    def __init__(self, out: Path | None, jobs: int | None, scheduler: str | None, watcher: Watcher) -> None:
+    def __init__(
+        self,
+        out: Path | None,
+        jobs: int | None,
+        scheduler: str | None,
+        watcher: Watcher,
+        *,
+        wants_details: bool,
+    ) -> None:
         if jobs is not None and (jobs < 1 or jobs != int(jobs)):
             raise InputError(f"jobs is {jobs}: it should be a whole number, 1 or more.")
         self.watcher = watcher
         self._jobs = None if jobs is None else int(jobs)
         self._scheduler = scheduler
-        self._case_maker = CaseMaker()
+        self._case_maker = CaseMaker(wants_details=wants_details)
         self._journal = Journal(out)
         self._results: dict[str, Results] = {}  # by a case's key
         self._said: set[str] = set()

@@ -1,187 +1,246 @@
-"""Finding the cheapest design in few runs: each run rules out many that need not be tried.
+"""Finding the best design in few runs.
 
-More bits and less silence cost more and lose less, until the network is crowded. So a design that loses
-too much rules out the lighter ones, and one that is dear, slow or overloaded rules out the heavier ones.
+A *family* of designs differs in one setting only, whose values form a ladder from light to heavy. Heavier
+rungs cost more and err less, until the network is crowded, so bisection finds a family's best rung. The
+search climbs a few starting families, and then changes one thing at a time about the leader. Each change is
+tried at the leader's rung, and gets a climb of its own only if it beats the leader's family at the same cost.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from wsn_sim.studies.goal import Goal, mean, on_time
+from wsn_sim.studies.goal import Goal, Limit, error_figure, mean, on_time
 from wsn_sim.studies.rows import Row
-from wsn_sim.studies.space import Candidate, Space, Transport
+from wsn_sim.studies.space import Candidate, Family, Space
 
-_AT_ONCE = 4  # fixed, so that the answer does not depend on the number of workers
-_MOST_DESIGNS = 150
 # Of the share that is on time under the lightest load. ALOHA carries most at 1/e.
-_UNCROWDED, _SWAMPED = 0.9, 0.3
+_UNCROWDED = 0.9
+_SWAMPED = 0.3
+_NEGLIGIBLE = 0.003  # a share of the objective that is not worth another run
+_WORTH_ANOTHER_PASS = 0.02
+_UNRIVALLED = 100.0  # more than any difference between logarithms
+_CLIMBED_AT_ONCE = 2  # of the changes that look promising
+_MOST_TIGHTENING = 1.5  # at one refutation: a margin that is too wide passes over designs that would hold
 _NEAR_LIMIT = 0.85  # past this share of it, single runs often exceed it
 _PRICE_OF_SAFETY = 0.05  # of what a design costs beyond the lightest
-_FEW_BITS = 3  # at or below this, silence is a further symbol, and may lose less than always sending
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    candidate: Candidate
+    row: Row  # of the whole run, for the results
+    evidence: Row  # the part that a choice may rest on
 
 
 class Search:
-    def __init__(self, space: Space, goal: Goal, run: Callable[[Sequence[Candidate]], list[Row]]) -> None:
-        self._space, self._goal, self._run = space, goal, run
-        self.tried: dict[Candidate, Row] = {}
-        self.refuted: set[Row] = set()  # met the limits here, and not on fresh seeds
-        self.confirmed: Row | None = None
-        #: What information lost is multiplied by, once fresh seeds have shown the search's to be kind.
-        self.margin = 1.0
-        self._transports: list[Transport] = []
+    def __init__(
+        self,
+        space: Space,
+        goal: Goal,
+        run: Callable[[Sequence[Candidate]], list[Trial]],
+        may_go_on: Callable[[], bool],
+    ) -> None:
+        self._space = space
+        self._goal = goal
+        self._run = run
+        self._may_go_on = may_go_on
+        self._by_family: dict[Family, dict[int, Trial]] = defaultdict(dict)
+        self._climbed: dict[Family, None] = {}  # in order, so that the search is repeatable
+        self.trials: list[Trial] = []
+        self.refuted: set[Trial] = set()  # met the limits here, and not when confirmed
+        #: What each limit's ratio is multiplied by, once confirmations have shown the search to be lucky.
+        self.margins: dict[Limit, float] = dict.fromkeys(goal.limits, 1.0)
+        self.was_cut_short = False
 
-    def excess(self, row: Row) -> float:
-        return max(self.margin * self._goal.lost_ratio(row), self._goal.latency_ratio(row))
+    def ratio(self, trial: Trial, limit: Limit) -> float:
+        """A replay's error must hold at the end of its interval, since its few events are all there are."""
+        cautious = limit.is_on_error and trial.row.about.get("replayed", False)
+        return limit.ratio(trial.evidence, cautious=cautious)
 
-    def passes(self, row: Row) -> bool:
-        return row is self.confirmed or (row not in self.refuted and self.excess(row) <= 1)
+    def excess(self, trial: Trial) -> float:
+        return max(margin * self.ratio(trial, limit) for limit, margin in self.margins.items())
 
-    def merit(self, row: Row) -> tuple[bool, float, float]:
-        """Least for the cheapest that passes, or else for the nearest miss."""
-        passes = self.passes(row)
-        return not passes, self._goal.cost(row) if passes else self.excess(row), self._goal.lost_ratio(row)
+    def passes(self, trial: Trial) -> bool:
+        return trial not in self.refuted and self.excess(trial) <= 1
 
-    def choice(self, rows: Sequence[Row]) -> Row:
-        """The best by merit; but if that is near the limit, a safer one that costs next to nothing more."""
-        leader, goal = min(rows, key=self.merit), self._goal
-        if not self._is_near_limit(leader):
+    def leader(self) -> Trial:
+        """The best that passes, or else the nearest miss."""
+        return min(self.trials, key=self.merit)
+
+    def choice(self) -> Trial:
+        """The leader; but if that is near a limit, a safer design that costs next to nothing more."""
+        leader = self.leader()
+        if not self._goal.cost_figure or not self.passes(leader) or self.excess(leader) <= _NEAR_LIMIT:
             return leader
-        avoidable = goal.cost(leader) - min(map(goal.cost, self.tried.values()))
-        most = goal.cost(leader) + _PRICE_OF_SAFETY * max(avoidable, 0)
-        affordable = (row for row in rows if self.passes(row) and goal.cost(row) <= most)
-        # Several caps can give the very same encoders: name the smallest.
-        return min(
-            affordable, key=lambda row: (goal.excess(row), goal.cost(row), row.about["bits"] or math.inf)
-        )
-
-    def _is_near_limit(self, row: Row) -> bool:
-        return self.passes(row) and self.margin * self._goal.lost_ratio(row) > _NEAR_LIMIT
-
-    @property
-    def was_cut_short(self) -> bool:
-        return len(self.tried) >= _MOST_DESIGNS
-
-    def advance(self) -> None:
-        """Until no design is left that might be better. It can go on after `refuted` or `margin` change."""
-        while not self.was_cut_short and (designs := self._probes() or self._halving() or self._around()):
-            self.tried.update(zip(designs, self._run(designs), strict=True))
-
-    def _leader(self) -> Candidate:
-        return min(self.tried, key=lambda design: self.merit(self.tried[design]))
-
-    def _opened(self, transports: Sequence[Transport]) -> list[Candidate]:
-        """The lightest and the heaviest design of each transport that is new."""
-        new = [each for each in dict.fromkeys(transports) if each not in self._transports]
-        self._transports += new
-        return [self._space.designs(transport)[end] for transport in new for end in (-1, 0)]
-
-    def _probes(self) -> list[Candidate]:
-        frames_cost = self._goal.minimize != "payload_bits"
-        return self._opened([self._space.thrifty if frames_cost else self._space.given])
-
-    def _around(self) -> list[Candidate]:
-        """Other transports; then the leader's neighbours, in case a rule has misled us."""
-        leader = self._leader()
-        passes = self.passes(self.tried[leader])
-        is_carried_well = passes and all(
-            on_time(row) >= 0.99 for design, row in self.tried.items() if design.bits <= leader.bits
-        )
-        if self._goal.minimize != "payload_bits" or not is_carried_well:
-            near = [self._space.given, *self._space.transports_near(leader.transport)]
-            if designs := self._opened(near):
-                return designs
-        designs = [each for each in self._space.designs_near(leader) if each.within(leader) or not passes]
-        if self._goal.minimize != "payload_bits" and self._is_near_limit(self.tried[leader]):
-            # Headers and padding can make more bits nearly free.
-            longer = max(bits for bits in self._space.rungs(leader.transport) if bits <= 2 * leader.bits)
-            designs.append(leader._replace(bits=longer))
-        return [each for each in designs if each not in self.tried]
-
-    def _halving(self) -> list[Candidate]:
-        """Open designs that rule out many whichever way they turn out, and do not rule out each other."""
-        scored = []
-        for transport in self._transports:
-            designs = self._open_designs(transport)
-            within = np.array([[one.within(other) for other in designs] for one in designs], ndmin=2)
-            scored += list(zip((within.sum(axis=0) * within.sum(axis=1)).tolist(), designs, strict=False))
-        chosen: list[Candidate] = []
-        scored.sort(key=lambda pair: -pair[0])
-        for score, design in scored:
-            rivals = (each for each in chosen if each.transport == design.transport)
-            if 2 * score > scored[0][0] and not any(_are_ordered(design, each) for each in rivals):
-                chosen.append(design)
-        return chosen[:_AT_ONCE]
-
-    def _open_designs(self, transport: Transport) -> list[Candidate]:
-        leader = self.tried[self._leader()]
-        to_beat = self._goal.cost(leader) if self.passes(leader) else math.inf
-        here = {design: row for design, row in self.tried.items() if design.transport == transport}
-        too_heavy = [design for design in here if self._is_too_heavy(design, here, to_beat)]
-        too_light = [design for design in self.tried if self._is_too_light(design, transport)]
-        too_short = {design.bits for design, row in here.items() if row.reason and design not in too_heavy}
-        least_cost = self._payload_estimate() if self._goal.minimize == "payload_bits" else lambda design: 0
-        return [
-            design
-            for design in self._space.designs(transport)
-            if design not in here
-            and design.bits not in too_short
-            and least_cost(design) < to_beat
-            and not any(heavy.within(design) for heavy in too_heavy)
-            and not any(_says_no_more(design, light) for light in too_light)
+        avoidable = self._objective(leader) - min(map(self._objective, self.trials))
+        most = self._objective(leader) + _PRICE_OF_SAFETY * avoidable
+        affordable = [
+            trial
+            for trial in self.trials
+            if self.passes(trial)
+            and self._objective(trial) <= most
+            and trial.candidate.family.off >= leader.candidate.family.off
         ]
+        return min(affordable, key=lambda trial: (self.excess(trial), self._objective(trial)))
 
-    def _is_too_heavy(self, design: Candidate, here: dict[Candidate, Row], to_beat: float) -> bool:
-        row, goal = here[design], self._goal
-        lighter = [each for other, each in here.items() if other.within(design) and each.figures]
-        if row.reason:
-            return bool(lighter)
-        if goal.cost(row) >= to_beat:
-            return True
-        heavier = [each for other, each in here.items() if design.within(other)]
-        if row.figures["messages_offered"] and all(goal.latency_ratio(each) > 1 for each in heavier):
-            return True
-        carried = self._carried(design)
-        is_past_its_peak = any(goal.lost_ratio(each) < goal.lost_ratio(row) for each in lighter)
-        return not self.passes(row) and (carried < _SWAMPED or (carried < _UNCROWDED and is_past_its_peak))
+    def refute(self, trial: Trial, evidence: Row) -> None:
+        """A design failed on other data. Ask more of the next, by the gap that this one showed."""
+        self.refuted.add(trial)
+        for limit in self.margins:
+            shown = limit.ratio(evidence, cautious=True)
+            if 1 < shown < math.inf and (expected := self.ratio(trial, limit)) > 0:
+                self.margins[limit] = max(self.margins[limit], min(shown, _MOST_TIGHTENING) / expected)
 
-    def _is_too_light(self, design: Candidate, transport: Transport) -> bool:
-        """Whether it loses too much, through no fault of a network that `transport` might improve on."""
-        row = self.tried[design]
-        loses = row in self.refuted or self.margin * self._goal.lost_ratio(row) > 1
-        if row.reason or not loses or self._carried(design) < _UNCROWDED:
+    def start(self, candidates: Sequence[Candidate]) -> None:
+        self.try_once(candidates)
+        self._climb(trial.candidate.family for trial in self.trials if trial.row.figures)
+
+    def try_once(self, candidates: Iterable[Candidate]) -> list[Trial]:
+        candidates = list(dict.fromkeys(candidates))
+        new = [each for each in candidates if each.rung not in self._by_family[each.family]]
+        for trial in self._run(new) if new else ():
+            self._by_family[trial.candidate.family][trial.candidate.rung] = trial
+            self.trials.append(trial)
+        return [self._by_family[each.family][each.rung] for each in candidates]
+
+    def improve(self) -> None:
+        """Until no single change helps. It can go on after `refuted` or `margins` change."""
+        self._climb(self._climbed)
+        while True:
+            before = self.leader()
+            for changes in self._space.moves:
+                while self._step(changes):
+                    pass
+            if not self._is_much_better(self.leader(), before, _WORTH_ANOTHER_PASS):
+                return
+
+    def _step(self, changes: Callable[[Candidate, Row], list[Family]]) -> bool:
+        """Try one kind of change to the leader. True if another of the kind may help."""
+        leader = self.leader()
+        if not leader.row.figures or not (families := changes(leader.candidate, leader.row)):
             return False
-        if design.transport == transport:
-            return True
-        same_encoders = (design.transport.relay == "sum") == (transport.relay == "sum")
-        return same_encoders and on_time(row) >= 0.99
+        if not self._may_go_on():
+            self.was_cut_short = True
+            return False
+        promising = self._promising(leader, families)
+        promising += self._promising(leader, self._space.together(leader.candidate.family, promising))
+        best_first = self._promising(leader, promising)
+        self._climb([*best_first[:_CLIMBED_AT_ONCE], self.leader().candidate.family])
+        return self._is_much_better(self.leader(), leader, _NEGLIGIBLE)
 
-    def _carried(self, design: Candidate) -> float:
-        """The share of messages on time, over the best that its transport has shown."""
-        ran = [
-            row for other, row in self.tried.items() if other.transport == design.transport and row.figures
-        ]
-        best = max((on_time(row) for row in ran if row.figures["messages_offered"]), default=0)
-        return on_time(self.tried[design]) / best if best else 1.0
+    def _promising(self, leader: Trial, families: Sequence[Family]) -> list[Family]:
+        """Those that, at the leader's rung, do better than its own family would at their cost. Best first."""
+        trials = self.try_once(Candidate(family, leader.candidate.rung) for family in families)
+        gains = {trial.candidate.family: self._gain(trial, leader) for trial in trials}
+        return sorted((family for family in gains if gains[family] > 0), key=lambda family: -gains[family])
 
-    def _payload_estimate(self) -> Callable[[Candidate], float]:
-        """A design sends less often than its cap allows, by about as much as those tried did."""
-        used = {1.0: 1.0} | {
-            design.fraction: mean(row, "send_share") / design.fraction
-            for design, row in self.tried.items()
-            if row.figures
-        }
-        fractions, shares = np.array(sorted(used.items())).T
-        return lambda design: (
-            self._space.message_bits(design) * design.fraction * np.interp(design.fraction, fractions, shares)
+    def _gain(self, trial: Trial, leader: Trial) -> float:
+        """How far below the leader's family it lies, in a plot of log excess against the objective."""
+        objectives: list[float] = []
+        heights: list[float] = []
+        for each in sorted(self._by_family[leader.candidate.family].values(), key=self._objective):
+            if self._height(each) < min(heights, default=math.inf):
+                objectives.append(self._objective(each))
+                heights.append(self._height(each))
+        if not heights or math.isinf(self._height(trial)):
+            return float(math.isfinite(self._height(trial)))
+        if self._objective(trial) < objectives[0]:  # cheaper than any of them: then the least excess is best
+            return _UNRIVALLED - self._height(trial)
+        return float(np.interp(self._objective(trial), objectives, heights)) - self._height(trial)
+
+    def _height(self, trial: Trial) -> float:
+        return math.log(self.excess(trial) + 0.01)  # raw readings have no excess at all
+
+    def _climb(self, families: Iterable[Family]) -> None:
+        """Each round tries one more rung of every family that may yet beat the leader."""
+        families = list(dict.fromkeys(families))
+        self._climbed |= dict.fromkeys(families)
+        while True:
+            leader = self.leader()
+            rungs = {family: self._next_rung(family, leader) for family in families}
+            if not self.try_once(
+                Candidate(family, rung) for family, rung in rungs.items() if rung is not None
+            ):
+                return
+
+    def _next_rung(self, family: Family, leader: Trial) -> int | None:
+        tried = self._by_family[family]
+        top = len(family.ladder.rungs) - 1
+        above = min(
+            (rung for rung, trial in tried.items() if not self._should_be_heavier(trial)), default=top + 1
         )
+        below = max((rung for rung in tried if rung < above), default=-1)
+        if above - below == 1:
+            return None
+        # No rung between them has a lower objective than this one.
+        hopeful = tried.get(below if self._goal.cost_figure else above)
+        is_bound = hopeful and hopeful.row.figures and not self._is_crowded(hopeful)
+        to_beat = (1 - _NEGLIGIBLE) * self._objective(leader)
+        if hopeful and is_bound and self.passes(leader) and self._objective(hopeful) >= to_beat:
+            return None
+        stride = 2 ** len(tried)
+        if below not in tried:
+            return max(above - stride, 0)
+        if above not in tried:
+            return min(below + stride, top)
+        return (below + above) // 2
 
+    def _should_be_heavier(self, trial: Trial) -> bool:
+        if self._is_overloaded(trial):  # unless a heavier rung shows that the load is not to blame
+            siblings = self._by_family[trial.candidate.family].values()
+            return any(
+                each.candidate.rung > trial.candidate.rung and not self._is_overloaded(each)
+                for each in siblings
+            )
+        if self._goal.cost_figure:
+            return not self.passes(trial)
+        return trial not in self.refuted
 
-def _are_ordered(one: Candidate, other: Candidate) -> bool:
-    return one.within(other) or other.within(one)
+    def _is_overloaded(self, trial: Trial) -> bool:
+        if not trial.row.figures or self._is_crowded(trial):
+            return True
+        on_load = (limit for limit in self.margins if not limit.is_on_error)
+        is_broken = any(self.margins[limit] * self.ratio(trial, limit) > 1 for limit in on_load)
+        return is_broken and bool(trial.row.figures["messages_offered"])
 
+    def _is_crowded(self, trial: Trial) -> bool:
+        """Whether so many messages are lost or late that sending fewer would tell the server more."""
+        siblings = self._by_family[trial.candidate.family]
+        lighter = [
+            each.evidence
+            for rung, each in siblings.items()
+            if rung < trial.candidate.rung and each.row.figures.get("messages_offered")
+        ]
+        if not lighter:
+            return False
+        share = on_time(trial.row)
+        best_share = max(map(on_time, lighter))
+        error = error_figure(trial.row)
+        is_past_its_peak = any(mean(each, error) < mean(trial.evidence, error) for each in lighter)
+        return share < _SWAMPED * best_share or (share < _UNCROWDED * best_share and is_past_its_peak)
 
-def _says_no_more(design: Candidate, other: Candidate) -> bool:
-    gains_a_symbol = design.bits == other.bits <= _FEW_BITS and design.fraction < other.fraction == 1
-    return design.within(other) and not gains_a_symbol
+    def _objective(self, trial: Trial) -> float:
+        return self._goal.objective(trial.evidence)
+
+    def merit(self, trial: Trial) -> tuple[float, ...]:
+        """Less is better. Of equals, the one with fewer sensors wins."""
+        if not self.passes(trial):
+            return (
+                1 + (trial in self.refuted),
+                not trial.row.figures,
+                self.excess(trial),
+                self._objective(trial),
+            )
+        return 0, self._objective(trial), -len(trial.candidate.family.off), self.excess(trial)
+
+    def _is_much_better(self, trial: Trial, before: Trial, share: float) -> bool:
+        if self.passes(trial) != self.passes(before):
+            return self.passes(trial)
+        if not self.passes(trial):
+            return self.excess(trial) < (1 - share) * self.excess(before)
+        has_fewer_sensors = trial.candidate.family.off > before.candidate.family.off
+        return has_fewer_sensors or self._objective(trial) < (1 - share) * self._objective(before)

@@ -12,6 +12,7 @@ from wsn_sim.folders import file_hash
 from wsn_sim.simulation.engine import simulate
 from wsn_sim.simulation.setup import set_up
 from wsn_sim.simulation.summary import description
+from wsn_sim.studies.blocks import BlockTally
 from wsn_sim.studies.cases import Case, StudyStopped
 from wsn_sim.studies.journal import Journal, Replication
 from wsn_sim.version import code_fingerprint
@@ -20,6 +21,7 @@ from wsn_sim.version import code_fingerprint
 # progress shows. They will need setting up again, so it first works for several times as long as that took.
 _LEAST_TURN_S = 1.0
 _TURN_IN_SET_UPS = 10
+_SENSOR_COLUMNS = ("name", "scheme", "messages_offered", "payload_bits")
 
 _one_at_a_time = threading.Lock()  # a dask worker may have several threads, and a run is not thread-safe
 
@@ -76,8 +78,17 @@ def _one_turn(task: Task, copies: Path | None) -> Iterator[Replication | Failure
         notes = [_with_users_paths(note, case, copies) for note in setup.notes]
         turn_s = max(_LEAST_TURN_S, _TURN_IN_SET_UPS * (time.monotonic() - started_s))
         for number in task.numbers:
-            outcome = simulate(setup, number)
-            yield Replication(outcome.figures, outcome.breakdowns, about, notes)
+            blocks = [BlockTally(setup)] if case.wants_details and about["replayed"] else []
+            outcome = simulate(setup, number, blocks)
+            sensors = {name: outcome.nodes[name][: about["sensors"]] for name in _SENSOR_COLUMNS}
+            yield Replication(
+                figures=outcome.figures,
+                breakdowns=outcome.breakdowns,
+                about=about,
+                notes=notes,
+                sensors=sensors if case.wants_details else {},
+                blocks=blocks[0].sums() if blocks else {},
+            )
             if time.monotonic() - started_s > turn_s:
                 return
     except StudyStopped:

@@ -3,78 +3,107 @@
 import math
 from collections.abc import Sequence
 
-from wsn_sim.studies.goal import LEAST_DELIVERED, Goal, delivers, mean
+from wsn_sim.studies.blocks import BLOCKS
+from wsn_sim.studies.goal import LEAST_DELIVERED, Goal, Limit, MostLatency, delivers, error_figure, mean
 from wsn_sim.studies.rows import Row
+from wsn_sim.studies.sampling import CONFIRMING_EVENTS, has_rare_events
+
+_FEW_EVENTS = 10
 
 
 def frontier(rows: Sequence[Row], goal: Goal) -> set[Row]:
-    """Of the rows within the latency limit, those that lose less than every cheaper one."""
-    found, least = set(), math.inf
-    for row in sorted(rows, key=lambda row: (goal.cost(row), goal.lost_ratio(row))):
-        if goal.latency_ratio(row) <= 1 and goal.lost_ratio(row) < least:
-            least = goal.lost_ratio(row)
+    """Of the rows within the limits on latency and lifetime, those that err less than every cheaper one."""
+    cost = goal.cost_figure or "energy_j"
+    found = set()
+    least = math.inf
+    for row in sorted(rows, key=lambda row: (mean(row, cost), mean(row, error_figure(row)))):
+        error = mean(row, error_figure(row))
+        if error < least and all(limit.ratio(row) <= 1 for limit in goal.limits if not limit.is_on_error):
+            least = error
             found.add(row)
     return found
 
 
 def binding(rows: Sequence[Row], refutations: Sequence[Row], goal: Goal) -> str:
-    """Why nothing qualifies. `refutations` are the runs on fresh seeds, all of which failed."""
+    """Why nothing qualifies. `refutations` are the confirmations, all of which failed."""
     if refutations and any(goal.excess(row) <= 1 for row in rows):
-        nearest = min(refutations, key=lambda row: goal.excess(row, upper=True))
-        limit = "limit on information lost" if _loses_most(nearest, goal) else "latency limit"
-        return f"The {limit} binds on fresh seeds. The nearest was {named(nearest)}: {missed(nearest, goal)}"
-    ran = [row for row in rows if row.figures]
-    accurate = [row for row in ran if goal.lost_ratio(row) <= 1]
-    if not accurate:
-        nearest = min(ran, key=goal.lost_ratio)
-        also = " No design met the latency limit either." * all(goal.latency_ratio(row) > 1 for row in ran)
-        return (
-            f"The limit on information lost binds: the least was {mean(nearest, 'information_lost'):.3g}, "
-            f"against {goal.max_lost:g}, with {named(nearest)}.{also}"
-        )
-    nearest = min(accurate, key=lambda row: (goal.latency_ratio(row), -mean(row, "delivery_ratio")))
-    said = (
-        f"The latency limit binds. Of the designs that lose little enough, the nearest was {named(nearest)}: "
-        f"{missed(nearest, goal)}"
+        return _binding_when_confirmed(refutations, goal)
+    remaining = [row for row in rows if row.figures]
+    # Latency and lifetime come first, since the search tries nothing heavier than they allow.
+    limits = sorted(goal.limits, key=lambda limit: limit.is_on_error)
+    for place, limit in enumerate(limits):
+        if within := [row for row in remaining if limit.ratio(row) <= 1]:
+            remaining = within
+            continue
+        nearest = min(remaining, key=lambda row: (limit.ratio(row), -mean(row, "delivery_ratio")))
+        met = " and ".join(each.words for each in limits[:place])
+        among = f"Of the designs within the limit on {met}, the" if met else "The"
+        return f"The {limit.name} binds. {among} nearest was {named(nearest)}: {_against(limit, nearest)}"
+    return "No design could be confirmed."
+
+
+def _binding_when_confirmed(refutations: Sequence[Row], goal: Goal) -> str:
+    nearest = min(refutations, key=lambda row: goal.excess(row, cautious=True))
+    limit = goal.tightest(nearest)
+    said = f"The nearest was {named(nearest)}: {missed(nearest, goal)}"
+    if goal.excess(nearest) > 1:
+        return f"The {limit.name} binds on data that had no part in the choice. {said}"
+    events = (
+        f", which hold {nearest.events_seen:,} event(s)," if nearest.figures["events"] is not None else ""
     )
-    if quick := [mean(row, "information_lost") for row in ran if goal.latency_ratio(row) <= 1]:
-        said += f" The least information lost within the latency limit was {min(quick):.3g}."
-    return said
+    source, cure = (
+        ("rows", "Log for longer") if nearest.about["replayed"] else ("runs", "Raise `replications`")
+    )
+    return (
+        f"The data cannot support the {limit.name}: the confirming {source}{events} leave too wide an "
+        f"interval. {said} {cure}, or ease the limit to {limit.worst(nearest):.3g}{limit.unit}."
+    )
 
 
 def missed(row: Row, goal: Goal) -> str:
     """The limit that a row misses by most."""
-    if row.reason:
-        return row.reason
-    if _loses_most(row, goal):
-        return f"information lost was {_spread(row, 'information_lost')}, against {goal.max_lost:g}."
-    if not delivers(row):
+    return row.reason or _against(goal.tightest(row), row)
+
+
+def _against(limit: Limit, row: Row) -> str:
+    if isinstance(limit, MostLatency) and not delivers(row):
         share = row.figures["delivery_ratio"] or 0
         return f"it delivered {share:.0%} of its messages, and latency counts from {LEAST_DELIVERED:.0%}."
-    return f"p95 latency was {_spread(row, 'latency_p95_s')} s, against {goal.max_latency_s:g} s."
+    spread = f" ± {row.ci95[limit.figure]:.2g}" if row.ci95[limit.figure] else ""
+    found = f"{mean(row, limit.figure):.3g}{spread}{limit.unit}"
+    return f"{limit.words} was {found}, against {limit.bound:g}{limit.unit}."
 
 
-def confirmation(best: Row) -> str:
+def confirmation(best: Row, goal: Goal) -> list[str]:
+    """What the promise rests on."""
+    has_events = best.figures["events"] is not None
     if best.about["replayed"]:
-        return (
-            "Replayed data has no fresh readings: the design was chosen and confirmed on the same ones, and "
-            "only the channel was redrawn. It may lose more on new data."
+        notes = [
+            f"The replay was cut into {BLOCKS} blocks of rows. The design was chosen on every other block "
+            "and confirmed on the rest: the limits hold there, at the worse end of a 95% interval."
+        ]
+        if has_events and best.events_seen < _FEW_EVENTS:
+            notes.append(
+                f"The confirming rows hold only {best.events_seen} event(s), so they give the limits little "
+                "support. A longer log would."
+            )
+        return notes
+    figure = error_figure(best)
+    errors = [each.figures[figure] or 0 for each in best.replications]
+    said = f"The limits hold for {len(errors):,} runs on fresh seeds, at the worse end of a 95% interval."
+    if not has_rare_events(best, goal):
+        return [f"{said} In single runs, {figure} was from {min(errors):.3g} to {max(errors):.3g}."]
+    notes = [f"{said} Those runs held {best.events_seen:,} events."]
+    if best.events_seen < CONFIRMING_EVENTS:
+        notes.append(
+            f"An interval needs about {CONFIRMING_EVENTS} events to be trusted, and the plan's own limit "
+            "on its runs came first. Raise `replications` to run more."
         )
-    lost = [each.figures["information_lost"] or 0 for each in best.replications]
-    return (
-        f"The limits hold for the mean of {len(lost)} runs on fresh seeds, at the upper end of its 95% "
-        f"interval. Single runs lost from {min(lost):.3g} to {max(lost):.3g} of the information."
-    )
+    return notes
 
 
 def named(row: Row) -> str:
     given = {key.partition(".")[2]: value for key, value in row.as_json()["values"].items()}
+    if nodes := given.get("nodes"):
+        given["nodes"] = f"set apart {len(nodes)}"
     return ", ".join(f"{key} {value}" for key, value in given.items() if value is not None)
-
-
-def _loses_most(row: Row, goal: Goal) -> bool:
-    return goal.lost_ratio(row, upper=True) >= goal.latency_ratio(row, upper=True)
-
-
-def _spread(row: Row, name: str) -> str:
-    return f"{mean(row, name):.3g}" + (f" ± {row.ci95[name]:.2g}" if row.ci95[name] else "")

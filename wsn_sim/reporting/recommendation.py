@@ -1,0 +1,218 @@
+"""A plan's answer in few words: what each sensor does, what that buys, and what to type next."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from wsn_sim.reporting import study_rows, words
+from wsn_sim.reporting.files import Record
+from wsn_sim.reporting.page import Table
+from wsn_sim.reporting.study_rows import BRIEF_COLUMNS, LOST, Row
+from wsn_sim.reporting.words import MEASURES, counted, number, percent
+
+_OBJECTIVES = {
+    "payload_bits": "payload",
+    "air_bits": "traffic on the air",
+    "energy_j": "battery energy",
+    "frame_share": "traffic in frames",
+}
+_LIMITS = {
+    LOST: "at most {} of the information lost",
+    "accuracy": "an accuracy of at least {}",
+    "within_tolerance": "at least {} of readings within tolerance",
+    "missed_share": "at most {} of events missed",
+    "latency_p95_s": "a p95 latency of at most {}",
+    "lifetime_days": "a lifetime of at least {}",
+}
+_OUTCOMES = {
+    LOST: "{} of the information lost",
+    "accuracy": "an accuracy of {}",
+    "within_tolerance": "{} of readings within tolerance",
+    "missed_share": "{} of events missed",
+    "rmse_tolerances": "a typical error of {} tolerances",
+}
+_DUTIES = {
+    "raw": "sends its readings as they are",
+    "codebook": "sends a short code for its readings",
+    "weighted": "sends a few numbers that sum up its readings",
+    "triggered": "speaks when it knows something that the server does not",
+    "on_change": "speaks when a reading has moved",
+    "tolerance": "speaks when the server would be out of tolerance",
+}
+_COMPARED = (
+    LOST,
+    "within_tolerance",
+    "rmse_tolerances",
+    "accuracy",
+    "missed_share",
+    "detection_delay_s",
+    "false_alarms_per_day",
+    "lifetime_days",
+    "energy_j",
+    "frame_share",
+    "payload_bits",
+    "air_bits",
+    "latency_p95_s",
+    "delivery_ratio",
+)
+_MOST_NAMES = 6
+_MOST_NODE_ROWS = 12
+_NEAREST_SHOWN = 5
+_ALIKE = 0.005
+
+
+def named_row(study: Record, key: str) -> Row | None:
+    """`best`, `baseline` or `on_change`, if the plan has it."""
+    record = study.get(key)
+    return Row(record, is_reference=key != "best") if record and record["figures"] else None
+
+
+def limits(study: Record) -> dict[str, float]:
+    return {figure: bound for figure, bound in study["limits"].items() if bound is not None}
+
+
+def opening(study: Record) -> str:
+    wanted = _and(
+        [_LIMITS[name].format(MEASURES[name].written(bound)) for name, bound in limits(study).items()]
+    )
+    tried = f"Of {counted(len(study['rows']), 'design')} tried"
+    best = named_row(study, "best")
+    if best is None:
+        return f"{tried}, none can promise {wanted}. {study['binding']}"
+    objective = _OBJECTIVES.get(study["minimize"], "error")
+    sentences = [
+        f"{tried}, this one has the least {objective} with {wanted}.",
+        _what_to_do(study, best),
+        _what_it_buys(study, best),
+        _what_to_expect(study, best),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _what_to_do(study: Record, best: Row) -> str:
+    if not (nodes := study.get("nodes")):
+        return f"Use {best.name}."
+    off = [node["name"] for node in nodes if node["settings"].get("off")]
+    on = [node for node in nodes if node["name"] not in off]
+    who = f"{len(on):,} of the {len(nodes):,} sensors" if off else "every sensor"
+    said = f"Use {who}, with {study_rows.described(best.shared_values)}."
+    if off:
+        said += f" Leave out {_some(off)}: the limits hold without {'it' if len(off) == 1 else 'them'}."
+    if best.scheme == "on_change":
+        said += " Plain sending on change did better here than any of our own schemes."
+    return said
+
+
+def _what_it_buys(study: Record, best: Row) -> str:
+    references = {
+        "raw readings": named_row(study, "baseline"),
+        "sending on change": named_row(study, "on_change"),
+    }
+    others = {name: row for name, row in references.items() if row and row.values != best.values}
+    said = []
+    if lifetime := best["lifetime_days"]:
+        against = [
+            _times(lifetime / row["lifetime_days"], name)
+            for name, row in others.items()
+            if row["lifetime_days"]
+        ]
+        said.append(
+            f"The first battery lasts {words.days(lifetime)}{': ' if against else ''}{_and(against)}."
+        )
+    cost = study["minimize"]
+    raw = others.get("raw readings")
+    if cost in _OBJECTIVES and raw and raw[cost]:
+        said.append(f"Its {_OBJECTIVES[cost]} is {percent(best[cost] / raw[cost])} of raw readings'.")
+    return " ".join(said)
+
+
+def _times(ratio: float, reference: str) -> str:
+    return f"{'' if abs(ratio - 1) < _ALIKE else f'{number(ratio)} times '}as long as with {reference}"
+
+
+def _what_to_expect(study: Record, best: Row) -> str:
+    names = [name for name in limits(study) if name in _OUTCOMES and best[name] is not None]
+    outcomes = [_OUTCOMES[name].format(best.shown(name)) for name in names or [best.error_name]]
+    return f"Expect {_and(outcomes)}."
+
+
+def node_table(study: Record) -> Table | None:
+    """A row for each sensor; or, if they are many, for each thing that some of them do."""
+    if not (nodes := study.get("nodes")):
+        return None
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[_duty(node), node["name"] if len(nodes) <= _MOST_NODE_ROWS else None].append(node)
+    rows = []
+    for (duty, _), alike in groups.items():
+        daily = sum(node["messages_per_day"] for node in alike)
+        bits = sum(node["messages_per_day"] * (node["message_bits"] or 0) for node in alike)
+        figures = [number(daily / len(alike)), number(bits / daily if daily else None)]
+        rows.append([_some([node["name"] for node in alike]), duty, *figures])
+    return Table(["Sensor", "What it does", "Messages a day", "Bits in each"], rows, labels=2)
+
+
+def _duty(node: Record) -> str:
+    if node["settings"].get("off"):
+        return "off: it is not needed"
+    own = "".join(f", {key} = {words.setting(value)}" for key, value in node["settings"].items())
+    scheme = node["scheme"]
+    return f"{_DUTIES[scheme]} ({scheme}{own})" if scheme in _DUTIES else f"{scheme}{own}"
+
+
+def comparison(study: Record, best: Row) -> Table:
+    columns = {
+        "This plan": best,
+        "Sending on change": named_row(study, "on_change"),
+        "Raw readings": named_row(study, "baseline"),
+    }
+    shown = {name: row for name, row in columns.items() if row}
+    rows = [
+        [MEASURES[name].label, *(row.shown(name) for row in shown.values())]
+        for name in _COMPARED
+        if best[name] is not None
+    ]
+    caption = "The plan's figures are from its confirmation, and the others' from the search's seed."
+    if best.record["about"]["replayed"] and "nodes" in study:
+        caption += " The plan's errors are those of the confirming rows, and the others' of the whole replay."
+    if "Sending on change" in shown:
+        caption += " Sending on change was tuned to the same limits."
+    elif "on_change" in study:
+        caption += " No setting of sending on change met the limits."
+    return Table(["Figure", *shown], rows, caption)
+
+
+def commands(study: Record) -> Table:
+    """As they are typed in the folder where the plan was made."""
+    scenario = shlex.quote(str(PurePosixPath(study.get("folder", ""), "best.toml")))
+    rows = [["To run it:", f"wsn-sim run {scenario}"]]
+    return Table((), rows, labels=2)
+
+
+def ranked(study: Record) -> list[Row]:
+    """Those that qualify, best first; or, if none does, those that err least."""
+    rows = [row for row in map(Row, study["rows"]) if row.error is not None]
+    if qualified := [row for row in rows if row.record["qualifies"]]:
+        return sorted(qualified, key=lambda row: row[study["minimize"]])
+    return sorted(rows, key=lambda row: row.error)
+
+
+def brief(study: Record) -> tuple[str, Table]:
+    if best := named_row(study, "best"):
+        return opening(study), comparison(study, best)
+    return opening(study), study_rows.table(ranked(study)[:_NEAREST_SHOWN], study["varied"], BRIEF_COLUMNS)
+
+
+def _some(names: Sequence[str]) -> str:
+    if len(names) <= _MOST_NAMES:
+        return _and(names)
+    return _and([*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"])
+
+
+def _and(items: Sequence[str]) -> str:
+    """
+    >>> _and(["a"]), _and(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
