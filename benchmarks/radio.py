@@ -1,4 +1,4 @@
-"""Delivery and latency beside ns-3's. WSN_SIM_NS3_STAR names the program that docs/network.md describes."""
+"""Delivery and latency beside ns-3's. WSN_SIM_NS3_STAR names the program that docs/radios.md describes."""
 
 import csv
 import os
@@ -7,9 +7,9 @@ import subprocess
 
 import numpy as np
 
-from tests.network_rig import carry, steady
+from tests.network_rig import NS3_RECEIVER, carry, steady
 
-STAR = {"radio": "ieee802154", "header_bytes": 0}
+STAR = {"radio": "ieee802154", "header_bytes": 0, **NS3_RECEIVER}
 WORKLOADS = 40
 MESSAGES = 10_000
 

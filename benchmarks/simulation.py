@@ -11,7 +11,7 @@ import numpy as np
 import simpy
 
 import wsn_sim
-from benchmarks.radio import ns3_star
+from benchmarks.radio import STAR, ns3_star
 
 FRAME_S = 37 * 32e-6
 SCENARIOS = Path(__file__).parent.parent / "scenarios"
@@ -32,7 +32,7 @@ def star(nodes: int, epochs: int) -> wsn_sim.Scenario:
         epochs=epochs,
         period=f"{10 * nodes * FRAME_S:.6f} s",
         model={"transition": transition, "emission": emission, "sensors": nodes, "window": 20},
-        network={"radio": "ieee802154", "header_bytes": 0},
+        network=STAR,
     )
 
 

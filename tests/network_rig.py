@@ -25,6 +25,7 @@ from wsn_sim.wire import Frames, MessageEnds, RecordFormat, Summand
 
 COLUMNS = [field.name for field in fields(Fates)]
 SUM_BITS = 24
+NS3_RECEIVER = {"noise": "-107 dBm", "cca_threshold": "-96.6 dBm"}
 SILENT, HEARTBEAT = -1, -2  # in place of a message's length
 
 

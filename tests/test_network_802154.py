@@ -12,9 +12,17 @@ import numpy as np
 import pytest
 import simpy
 
-from tests.network_rig import carry, chain, make_plan, node_file, place, random_messages, records_of, steady
+from tests.network_rig import (
+    NS3_RECEIVER,
+    carry,
+    make_plan,
+    node_file,
+    place,
+    random_messages,
+    records_of,
+    steady,
+)
 from tests.shared import SHARED, needs_shared
-from wsn_sim.errors import InputError
 from wsn_sim.network import Network
 from wsn_sim.network.radios.medium import Medium
 from wsn_sim.network.radios.oqpsk import bit_error_rate
@@ -40,6 +48,7 @@ def test_one_sender_backs_off_uniformly():
         "headers": 8000 * 136,
         "retries": 0,
         "acks": 8000 * 88,
+        "upkeep": 0,
     }
 
 
@@ -50,7 +59,9 @@ def test_a_star_agrees_with_ns3():
     for row in rows:
         sensors = int(row["nodes"])
         bits = steady(6000 // sensors, sensors, 8 * int(row["payload_bytes"]))
-        run = carry(bits, header_bytes=0, jitter=f"{row['jitter_s']} s", ack=row["ack"] == "1", **CSMA)
+        run = carry(
+            bits, header_bytes=0, jitter=f"{row['jitter_s']} s", ack=row["ack"] == "1", **CSMA, **NS3_RECEIVER
+        )
         assert run.delivered.mean() == pytest.approx(float(row["delivery_ratio"]), abs=0.015), row
         assert 1000 * run.latency_s.mean() == pytest.approx(float(row["latency_mean_ms"]), rel=0.1), row
         frames = sum(run.totals.nodes["frames_sent"]) / bits.size
@@ -74,11 +85,6 @@ def test_a_frame_on_a_quiet_channel_costs_one_event():
         env.step()
         events += 1
     assert events == 1 + 100
-
-
-def test_a_record_too_long_for_its_slot_is_refused():
-    with pytest.raises(InputError, match="longer than the max_bits"):
-        carry(steady(1, 1, 9), plan=make_plan(steady(1, 1, 8), **TDMA))
 
 
 def test_no_node_is_favoured_when_all_sample_together():
@@ -122,54 +128,18 @@ def test_a_receiver_keeps_to_the_first_frame_that_it_can_hear(tmp_path):
 
 
 def test_noise_alone_loses_frames_at_the_edge_of_reach():
-    run = carry(steady(3000, 1, 160), radius="110 m", ack=False, header_bytes=0, **CSMA)
+    run = carry(steady(3000, 1, 160), radius="110 m", ack=False, header_bytes=0, **CSMA, **NS3_RECEIVER)
     snr = 10 ** ((107 - 46.68 - 30 * np.log10(110)) / 10)
     assert run.delivered.mean() == pytest.approx((1 - bit_error_rate(snr)) ** (8 * 37), abs=0.025)
     assert set(run.counts) == {"delivered", "out of range"}
 
 
-@pytest.mark.parametrize("mac", ["csma", "tdma"])
-def test_a_long_message_needs_every_fragment(mac):
-    run = carry(steady(2000, 1, 8 * 299), loss=0.1, ack=False, mac=mac, **CSMA)
-    assert run.totals.air_bits == 2000 * 8 * (300 + 3 * (17 + 3))
+@pytest.mark.parametrize(("mac", "overhead"), [("csma", 17), ("tdma", 23)])
+def test_a_long_message_needs_every_fragment(mac, overhead):
+    run = carry(steady(2000, 1, 8 * 299), loss=0.1, ack=False, header_bytes=1, mac=mac, **CSMA)
+    assert run.totals.air_bits - run.totals.air_split["upkeep"] == 2000 * 8 * (300 + 3 * (overhead + 3))
     assert run.totals.air_split["payload"] == 2000 * 8 * 299
     assert run.delivered.mean() == pytest.approx(0.9**3, abs=0.03)
-
-
-def test_tdma_slots_by_hand(tmp_path):
-    run = carry(steady(2, 2, 24), spare_slots=0, header_bytes=1, **TDMA, **chain(tmp_path, 2))
-    guard, frame, reply = 320e-6, 21 * 32e-6, 544e-6
-    slot = guard + frame + reply
-    assert run.latency_s == pytest.approx([slot + guard + frame, 2 * slot + guard + frame] * 2)
-    assert run.node("n1")["receive_s"] == pytest.approx(2 * reply)
-    assert run.node("n0")["transmit_s"] == pytest.approx(2 * (2 * frame + 352e-6))
-    assert run.node("n0")["receive_s"] == pytest.approx(2 * (guard + frame + 192e-6 + 2 * reply))
-
-
-def test_a_tdma_parent_listens_for_a_silent_child(tmp_path):
-    bits = steady(100, 2, -1)
-    bits[0] = 8
-    node = carry(bits, spare_slots=0, header_bytes=1, ack=False, **TDMA, **chain(tmp_path, 2)).node("n0")
-    assert node["receive_s"] == pytest.approx(100 * 320e-6 + 19 * 32e-6)
-
-
-def test_a_schedule_longer_than_the_period_is_said_first():
-    run = carry(steady(40, 100, 24), period_s=0.1, header_bytes=1, **TDMA)
-    assert "The shortest period that works is 154 ms" in run.plan.notes[0]
-    assert run.delivered.mean() == pytest.approx(0.1 / 0.1536, abs=0.01)
-    assert carry(steady(5, 100, 24), period_s=0.154, **TDMA).on_time.all()
-
-
-def test_silence_and_packing_save_air_energy_and_battery():
-    settings = {"energy": {"radio_only": True}, **TDMA, **GRID}
-    sparse = np.where(np.random.default_rng(0).random((150, 64)) < 0.14, 4, -1)
-    raw, packed = (carry(steady(150, 64, 24), relay=relay, **settings) for relay in ("forward", "pack"))
-    lean = carry(sparse, relay="pack", tag_bits=3, **settings)
-    assert raw.on_time.all() and packed.on_time.all() and lean.on_time.all()
-    assert raw.totals.air_bits / packed.totals.air_bits == pytest.approx(3, rel=0.1)
-    assert raw.totals.air_bits / lean.totals.air_bits > 10
-    assert raw.totals.energy_j / lean.totals.energy_j > 4
-    assert lean.totals.lifetime_days / raw.totals.lifetime_days > 8
 
 
 def read_pcap(path):
@@ -183,13 +153,18 @@ def read_pcap(path):
 
 
 @pytest.mark.parametrize("relay", ["forward", "pack", "sum"])
-def test_tdma_transmissions_never_overlap_even_as_routes_heal(tmp_path, relay):
+def test_a_tsch_capture_is_in_order_and_no_radio_does_two_things_even_as_routes_heal(tmp_path, relay):
     faults = {"deaths": [{"fraction": 0.2, "at": "3 s"}], "healing_delay": "2 s"}
-    bits = np.random.default_rng(0).integers(-1, 17, size=(20, 36))
+    bits = np.random.default_rng(0).choice([-1, 16], size=(20, 36))
     run = carry(bits, pcap=tmp_path / "a.pcap", relay=relay, loss=0.3, faults=faults, **TDMA, **GRID)
     frames = read_pcap(tmp_path / "a.pcap")
-    assert all(start + 32_000 * (6 + length) <= after[0] for (start, length, _), after in pairwise(frames))
-    assert sum(8 * (6 + length) for _, length, _ in frames) == run.totals.air_bits
+    assert all(before[0] <= after[0] for before, after in pairwise(frames))
+    ends = [(start, data[at : at + 2]) for start, _, data in frames if data[0] & 7 == 1 for at in (5, 7)]
+    assert len(set(ends)) == len(ends) and {start % 10**7 for start, _ in ends} == {2_120_000}
+    assert (
+        sum(8 * (6 + length) for _, length, _ in frames)
+        == run.totals.air_bits - run.totals.air_split["upkeep"]
+    )
 
 
 def test_a_capture_holds_the_bytes_that_were_sent_and_changes_nothing(tmp_path):

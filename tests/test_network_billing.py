@@ -27,7 +27,13 @@ def test_the_last_batches_leave_at_their_usual_turns(network, relay, share):
 @pytest.mark.parametrize("network", [{}, {"radio": "link"}, CSMA, TDMA], ids=str)
 @pytest.mark.parametrize("sensors", [1, 3])
 def test_the_wait_for_the_last_deadline_costs_nothing(tmp_path, network, sensors):
-    settings = {"jitter": "0.1 s", "header_bytes": 1, **network, **chain(tmp_path, sensors)}
+    settings = {
+        "jitter": "0.1 s",
+        "header_bytes": 1,
+        "round_epochs": 1,
+        **network,
+        **chain(tmp_path, sensors),
+    }
     first, *others = (carry(steady(20, sensors, 8), deadline_s=s, **settings).totals for s in (0.9, 1, 3600))
     for other in others:
         assert other.energy_by_state_j == pytest.approx(first.energy_by_state_j, rel=1e-12)
@@ -53,7 +59,7 @@ def test_a_backlog_sent_after_the_last_epoch_draws_no_more_than_the_transmit_pow
 def test_a_frame_that_is_cut_off_counts_for_what_went_out(cut):
     run = carry(steady(2, 1, 24), **cut, **A_BYTE_A_SECOND)
     assert run.totals.air_time_s == run.node("n0")["transmit_s"] == 2.5
-    assert run.totals.air_split == {"payload": 12, "headers": 8, "retries": 0, "acks": 0}
+    assert run.totals.air_split == {"payload": 12, "headers": 8, "retries": 0, "acks": 0, "upkeep": 0}
 
 
 def test_air_bits_and_air_time_agree_wherever_a_run_stops():
@@ -67,7 +73,7 @@ def test_air_bits_and_air_time_agree_wherever_a_run_stops():
 
 @pytest.mark.parametrize("network", [{}, {"radio": "link"}, TDMA], ids=str)
 def test_the_warmup_is_left_out_of_the_totals(tmp_path, network):
-    settings = {"header_bytes": 2, **network, **chain(tmp_path, 3)}
+    settings = {"header_bytes": 2, "beacon_period": "1 s", **network, **chain(tmp_path, 3)}
     bits = steady(30, 3, 80)
     bits[20:] = SILENT
     warmed = carry(np.vstack([steady(7, 3, 80), bits]), warmup=7, **settings).totals

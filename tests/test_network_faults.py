@@ -8,8 +8,12 @@ from tests.network_rig import carry, chain, make_plan, node_file, steady
 from wsn_sim.errors import InputError
 from wsn_sim.network import FATES, FaultSettings
 
-RADIO_ONLY = {"radio_only": True}
-SHARING = [{"radio": "link"}, {"radio": "ieee802154"}, {"radio": "ieee802154", "mac": "tdma"}]
+RADIO_ONLY = {"radio_only": True, "chip": "cc2420"}
+SHARING = [
+    {"radio": "link"},
+    {"radio": "ieee802154"},
+    {"radio": "ieee802154", "mac": "tdma", "spare_slots": 3},
+]
 
 
 def fates_of(run, sensor):
@@ -39,7 +43,7 @@ def test_board_sensing_and_self_discharge_shorten_life():
     }
     run = carry(steady(10, 1, -1), period_s=100, energy=energy)
     battery_j = 3600 * 3
-    watts = 3 * 20e-6 + 3 * 5e-6 + 1e-3 / 100 + 0.05 * battery_j / (365.25 * 86_400)
+    watts = 3 * 3.05e-6 + 3 * 5e-6 + 1e-3 / 100 + 0.05 * battery_j / (365.25 * 86_400)
     assert run.totals.energy_j == pytest.approx(1000 * watts)
     assert run.totals.lifetime_days == pytest.approx(battery_j / watts / 86_400)
     assert run.node("sink")["lifetime_days"] is None
@@ -62,11 +66,11 @@ def test_a_battery_runs_flat_when_it_was_forecast_to(network):
     def run(epochs):
         return carry(
             steady(epochs, 1, 80),
-            energy={"battery": "0.05 mAh" if "period_s" in network else "2 uAh"},
+            energy={"battery": "0.05 mAh" if "period_s" in network else "0.6 uAh"},
             **network,
         )
 
-    forecast, flat = run(10), run(400)
+    forecast, flat = run(32), run(400)
     node, period_s = flat.node("n0"), network.get("period_s", 1)
     assert node["died_s"] == pytest.approx(forecast.totals.lifetime_days * 86_400, rel=0.02, abs=period_s)
     assert flat.totals.lifetime_days * 86_400 == pytest.approx(node["died_s"])
@@ -85,9 +89,9 @@ def test_routes_heal_round_a_dead_relay(tmp_path, network):
 
 
 def test_a_flat_relay_hands_over_to_the_next(tmp_path):
-    settings = {"energy": {"battery": "0.05 mAh"}, "faults": {"healing_delay": "0 s"}, **diamond(tmp_path)}
+    settings = {"energy": {"battery": "0.018 mAh"}, "faults": {"healing_delay": "0 s"}, **diamond(tmp_path)}
     run = carry(steady(30, 1, 8), radio="ieee802154", **settings)
-    listening_s = 0.05 * 3600 / 18.8
+    listening_s = 0.018 * 3600 / 6.53
     assert run.node("a")["died_s"] == pytest.approx(listening_s, rel=0.01)
     assert run.node("b")["died_s"] == pytest.approx(10 + listening_s, rel=0.01)
     assert fates_of(run, 0)[20:] == ["no route"] * 10

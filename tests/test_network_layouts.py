@@ -2,12 +2,13 @@
 
 import gzip
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from tests.network_rig import carry, node_file, place, steady
+from tests.network_rig import carry, make_plan, node_file, place, steady
 from tests.shared import SHARED, needs_shared
 from wsn_sim.errors import InputError
 from wsn_sim.network import NetworkSettings, deploy
@@ -56,7 +57,7 @@ def test_a_node_file_is_matched_to_the_model_by_name(tmp_path):
         deploy(network, 4, None)
 
 
-@pytest.mark.parametrize(("sensors", "side"), [(60, "300 m"), (700, "500 m")])
+@pytest.mark.parametrize(("sensors", "side"), [(60, "200 m"), (700, "330 m")])
 def test_routes_take_the_least_expected_transmissions(sensors, side):
     shadowing = "4 dB" if sensors < 500 else "0 dB"
     plan = place(sensors, radio="ieee802154", layout="random", area=side, shadowing=shadowing)
@@ -95,12 +96,27 @@ def test_a_topology_can_be_pickled():
     assert pickle.loads(pickle.dumps(plan)).parents.tolist() == plan.parents.tolist()
 
 
-def test_a_link_absent_from_a_burst_is_dead_and_routes_follow(tmp_path):
-    pairs = [(0, 1), (1, 0), (0, 2), (2, 0), (1, 2), (2, 1)]
-    rows = [f"2020-01-01T00:00:00,{a},{b},,-70,1.0,100" for a, b in pairs]
-    rows.insert(0, "2020-01-01T01:00:00,1,2,11,-70,1.0,100")
-    path = tmp_path / "trace.k7.gz"
-    path.write_bytes(gzip.compress((K7_HEAD + "\n".join(rows)).encode()))
+def write_trace(folder, rows, head=K7_HEAD):
+    """Each row is (hour, src, dst, pdr), or a line as it stands."""
+    lines = [
+        row if isinstance(row, str) else "2020-01-01T{:02}:00:00,{},{},,-70,{},100".format(*row)
+        for row in rows
+    ]
+    path = folder / "trace.k7.gz"
+    path.write_bytes(gzip.compress((head + "\n".join(lines)).encode()))
+    return path
+
+
+TRIANGLE = list(permutations(range(3), 2))
+
+
+@pytest.mark.parametrize(
+    "later",
+    [[(1, a, b, 1.0) for a, b in TRIANGLE if (a, b) != (1, 0)], [(1, 1, 0, 0)]],
+    ids=["left out of a sweep", "listed as dead"],
+)
+def test_a_link_dies_and_routes_follow(tmp_path, later):
+    path = write_trace(tmp_path, later + [(0, a, b, 1.0) for a, b in TRIANGLE])
     run = carry(
         steady(10, 1, 8), period_s=600, radio="ieee802154", nodes=path, faults={"healing_delay": "15 min"}
     )
@@ -108,6 +124,38 @@ def test_a_link_absent_from_a_burst_is_dead_and_routes_follow(tmp_path):
     assert deploy(run.plan.topology.settings, None, None).neighbours(None).tolist() == [[0, 1]]
     assert run.delivered.tolist() == [True] * 6 + [False] * 2 + [True] * 2
     assert run.hops[run.delivered].tolist() == [1] * 6 + [2] * 2
+
+
+def test_a_trace_that_lists_only_changes_keeps_its_other_links(tmp_path):
+    changes = [(1, 1, 2, 0.5), (2, 0, 2, 0.9), (3, 1, 2, 0.6)]
+    trace = read_trace(write_trace(tmp_path, [(0, a, b, 1.0) for a, b in TRIANGLE] + changes), None, 0)
+    heard = [
+        {to: link.delivery for to, link in trace.heard(1, hour * 3600 * 10**9).items()} for hour in range(4)
+    ]
+    assert heard == [{0: 1, 2: pdr} for pdr in (1, 0.5, 0.5, 0.6)]
+
+
+def test_a_trace_measured_towards_the_sink_only_is_mirrored_and_finds_its_sink(tmp_path):
+    path = write_trace(tmp_path, [(hour, a, b, 0.99) for hour in (0, 1) for a, b in [(0, 1), (1, 3), (2, 3)]])
+    run = carry(steady(200, 3, 8), radio="ieee802154", nodes=path)
+    assert run.plan.names[-1] == "3" and run.delivered.mean() > 0.99
+    assert any("reverse links mirror the measured ones" in note for note in run.plan.notes)
+
+
+def test_empty_cells_are_read(tmp_path):
+    rows = ["2020-01-01,1,0,,,0.9,100", "2020-01-01,,,11,-74.5,0.5,100", "2020-01-01,2,,,-60,0.8,100"]
+    trace = read_trace(write_trace(tmp_path, rows), None, 0)
+    assert trace.heard(1, 0)[0].delivery == 0.9
+    assert {to: link.delivery for to, link in trace.heard(2, 0).items()} == {0: 0.8, 1: 0.8}
+    trace = read_trace(write_trace(tmp_path, rows[1:2]), None, 0)
+    assert trace.names == ["0", "1", "2"] and trace.heard(2, 0)[1] == (0.5, -74.5)
+
+
+def test_a_network_that_can_deliver_nothing_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"No sensor has a route to the sink.*Move the nodes closer"):
+        make_plan(steady(1, 2, 8), radio="ieee802154", radius="5 km")
+    with pytest.raises(InputError, match=r"No sensor has a route to the sink, '0'.*network\.sink"):
+        make_plan(steady(1, 2, 8), nodes=write_trace(tmp_path, [(0, 1, 2, 1), (0, 1, 0, 0.01)]), sink="0")
 
 
 @pytest.mark.parametrize(

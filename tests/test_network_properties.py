@@ -8,10 +8,20 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.network_rig import COLUMNS, HEARTBEAT, SILENT, carry, drive, make_plan, random_messages, steady
+from tests.network_rig import (
+    COLUMNS,
+    HEARTBEAT,
+    SILENT,
+    carry,
+    drive,
+    make_plan,
+    place,
+    random_messages,
+    steady,
+)
 from tests.shared import ROOT
 from wsn_sim.network import FATES
 from wsn_sim.wire import FrameReader
@@ -40,14 +50,15 @@ def networks(draw):
         return draw(st.sampled_from(choices))
 
     radio = one("ideal", "link", "ieee802154", "ieee802154", "ieee802154", "lora")
-    period_s = one(0.004, 0.05, 1) * (100 if radio == "lora" else 1)
+    period_s = one(0.004, 0.05, 1, 1, 30) * (100 if radio == "lora" else 1)
 
     def after(*periods):
         return f"{one(*periods) * period_s:.6f} s"
 
     deaths = [{"fraction": 0.3, "at": after(0, 2, 3.3)}, {"nodes": one("n0", "sink"), "at": after(4.5, 9)}]
     outage = {"nodes": one("sink", "n0"), "start": after(0, 1.5), "duration": after(0.2, 3)}
-    return {
+    steps = one({}, {"payload_sizes": [4, 9, 200], "daily_frames": one(5, 1000)}) if radio == "link" else {}
+    return steps | {
         "radio": radio,
         "mac": one("csma", "tdma"),
         "ack": one(True, False),
@@ -76,6 +87,7 @@ def networks(draw):
 
 def random_lengths(network, sensors, seed, epochs):
     """Messages that need fragments, silence and, where records have tags, heartbeats."""
+    assume(any(place(sensors, **network).routes.hops))
     tag_bits = 0 if network["relay"] == "sum" else 3 * (seed % 2)
     lengths = [16] if network["relay"] == "sum" else [0, 7, 40, 1200]
     lengths += [SILENT] * (seed % 3) + [HEARTBEAT] * bool(tag_bits)

@@ -278,7 +278,11 @@ def test_any_valid_scenario_keeps_its_books(
         faults=fault,
         server={"deadline": deadline, "history": 4},
     )
-    result = wsn_sim.run(scenario, save_posteriors=True)
+    try:
+        result = wsn_sim.run(scenario, save_posteriors=True)
+    except wsn_sim.InputError as error:
+        assume("No sensor has a route" not in str(error))
+        raise
     for name in ("exact", "server"):
         assert result.posteriors[name].min() >= 0
         np.testing.assert_allclose(result.posteriors[name].sum(axis=-1), 1, atol=1e-9)

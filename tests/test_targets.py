@@ -51,9 +51,9 @@ def test_silence_and_packing_save_air_energy_and_battery():
     ours = figures(scenario)
     raw = figures(scenario, encoder__bits=None, encoder__send_fraction=1, network__relay="forward")
     assert ours["information_lost"] <= 0.06
-    assert raw["air_bits"] >= 10 * ours["air_bits"]
-    assert raw["energy_j"] >= 4 * ours["energy_j"]
-    assert ours["lifetime_days"] >= 8 * raw["lifetime_days"]
+    assert raw["air_bits"] >= 9 * ours["air_bits"]
+    assert raw["energy_j"] >= 5 * ours["energy_j"]
+    assert ours["lifetime_days"] >= 9 * raw["lifetime_days"]
     cut_off = {"nodes": ["n27", "n28", "n35"], "at": "0 s"}
     assert lost(scenario, faults__deaths=cut_off, faults__heal=False) < 0.8
 

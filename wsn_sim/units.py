@@ -106,6 +106,7 @@ CURRENT = Dimension("current", _spellings({"A": "1", "mA": "1e-3", "uA µA": "1e
 VOLTAGE = Dimension("voltage", {"V": "1", "mV": "1e-3"})
 ENERGY = Dimension("energy", _spellings({"J": "1", "mJ": "1e-3", "uJ µJ": "1e-6", "nJ": "1e-9"}))
 CHARGE = Dimension("charge", _spellings({"mAh": "1", "Ah": "1e3", "uAh µAh": "1e-3"}), any_case=True)
+SMALL_CHARGE = Dimension("charge", _spellings({"C": "1", "mC": "1e-3", "uC µC": "1e-6", "nC": "1e-9"}))
 POWER_LEVEL = Dimension("power level", {"dBm": "1"}, signed=True, any_case=True)
 GAIN = Dimension("level difference", {"dB": "1"}, signed=True, any_case=True)
 
@@ -126,5 +127,6 @@ Amperes = Annotated[float, PlainValidator(CURRENT.parse), _AS_WRITTEN]
 Volts = Annotated[float, PlainValidator(VOLTAGE.parse), _AS_WRITTEN]
 Joules = Annotated[float, PlainValidator(ENERGY.parse), _AS_WRITTEN]
 MilliampHours = Annotated[float, PlainValidator(CHARGE.parse), _AS_WRITTEN]
+Coulombs = Annotated[float, PlainValidator(SMALL_CHARGE.parse), _AS_WRITTEN]
 Dbm = Annotated[float, PlainValidator(POWER_LEVEL.parse), _AS_WRITTEN]
 Decibels = Annotated[float, PlainValidator(GAIN.parse), _AS_WRITTEN]

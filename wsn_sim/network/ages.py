@@ -31,7 +31,7 @@ def _direct_ticks(topology: Topology, radio: Radio, load: Load) -> int:
         if sum(each_frame) <= topology.timing.batch_ticks:
             longest = max(longest, sum(each_frame))
         else:
-            longest = max(longest, (radio.queue_frames + 1) * max(each_frame))
+            longest = max(longest, (radio.queue_frames + 1) * max(each_frame) + radio.longest_pause_ticks)
     return longest + radio.delay_ticks
 
 
@@ -47,5 +47,5 @@ def _relayed_ticks(radio: Radio, load: Load) -> int:
         default=0,
     )
     hold = radio.longest_hold_ticks() if radio.settings.relay != "forward" else 0
-    hop = hold + (radio.queue_frames + 1) * slowest + radio.delay_ticks
+    hop = hold + (radio.queue_frames + 1) * slowest + radio.longest_pause_ticks + radio.delay_ticks
     return _DETOUR * max(*load.routes.hops[:sensors], 1) * hop

@@ -184,7 +184,7 @@ def _sink_row(
         return None
     if not free:
         raise InputError(f"{path}: every node of the trace is a sensor, and one must be the sink.")
-    return free[0]
+    return min(free, key=lambda row: trace.best_reached.index(names[row]))
 
 
 def _sensor_rows(
@@ -226,8 +226,10 @@ def _sketch(trace: LinkTrace) -> list[list[float]]:
     import networkx as nx
 
     graph = nx.empty_graph(len(trace.names))
-    for sender, bursts in enumerate(trace.bursts):
-        graph.add_weighted_edges_from((sender, to, link.delivery) for to, link in bursts[0].items())
+    for sender in range(len(trace.names)):
+        graph.add_weighted_edges_from(
+            (sender, to, link.delivery) for to, link in trace.heard(sender, 0).items()
+        )
     places = nx.spring_layout(graph, seed=0, scale=50, iterations=200)
     return [places[node].tolist() for node in graph]
 

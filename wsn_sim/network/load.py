@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +45,10 @@ class Load:
         typical: bool = False,
     ) -> None:
         self.routes = routes
-        # Whether a frame can ever cross a relay, on these routes or on later ones.
-        self.relayed = frame_format.relayed
+        # The most that any node fills of the frames planned for it. A relay that packs may fill them all.
+        self.busy_share = min(frame_format.batch * float(traffic.send_fraction.max()), 1.0)
+        if frame_format.packs:
+            self.busy_share = 1.0
         self._format = frame_format
         self._writer = FrameWriter(frame_format)
         self._turns = max(turns) + 1
@@ -104,7 +107,16 @@ class Load:
 
     def most_frames(self) -> int:
         """The most frames that any node has to queue in one epoch."""
-        return int(self._by_turn(lambda node, frame: 1).max())
+        return int(self._frames_by_turn.max())
+
+    def only_turn(self, node: int) -> int | None:
+        """The epoch of a batch in which all that a node sends is flushed, if there is just one."""
+        turns = np.flatnonzero(self._frames_by_turn[node])
+        return int(turns[0]) if len(turns) == 1 else None
+
+    @cached_property
+    def _frames_by_turn(self) -> Floats:
+        return self._by_turn(lambda node, frame: 1)
 
     def _by_turn(self, cost: Callable[[int, PlannedFrame], float]) -> Floats:
         """(N, turns): the cost of the frames that a node builds or forwards in each epoch of a batch."""

@@ -1,5 +1,6 @@
 """What one node's radio has sent, and the time that it has spent in each state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -13,10 +14,6 @@ class RadioStates(NamedTuple):
     sleep: float
 
 
-ASLEEP = RadioStates(transmit=0, receive=0, idle=0, sleep=1)
-LISTENING = RadioStates(transmit=0, receive=1, idle=0, sleep=0)
-
-
 @dataclass(slots=True)
 class Usage:
     """A meter's totals up to some moment. The difference of two covers the time between them."""
@@ -27,6 +24,10 @@ class Usage:
     header_bits: int = 0
     retry_bits: int = 0
     ack_bits: int = 0
+    upkeep_frames: int = 0  # beacons and keep-alives
+    upkeep_bits: int = 0  # of those, and of their ACKs
+    processor_c: float = 0
+    paid: float = 0
     transmit_ticks: int = 0
     receive_ticks: float = 0
     idle_ticks: float = 0
@@ -38,7 +39,7 @@ class Usage:
 
     @property
     def air_bits(self) -> int:
-        return self.payload_bits + self.header_bits + self.retry_bits + self.ack_bits
+        return self.payload_bits + self.header_bits + self.retry_bits + self.ack_bits + self.upkeep_bits
 
     @property
     def state_ticks(self) -> RadioStates:
@@ -57,14 +58,15 @@ _USAGE_FIELDS = [field.name for field in fields(Usage)]
 
 
 class Meter:
-    """Radios count each transmission as it starts, and add to `receive_ticks` and `idle_ticks`.
+    """Radios count each transmission as it starts, and add to the meter's public totals.
 
     Time at rest is billed only up to `billed_until`, the end of the last epoch, so the wait for the last
     deadline costs nothing.
     """
 
     __slots__ = (
-        *("sends_own", "receive_ticks", "idle_ticks", "resting", "_billed_until", "_settled", "_final"),
+        *("sends_own", "receive_ticks", "idle_ticks", "processor_c", "paid", "listens", "before_reading"),
+        *("_billed_until", "_settled", "_final", "_upkeep_frames", "_upkeep_bits"),
         *("_frames", "_own_frames", "_first_bits", "_payload_bits", "_retry_bits", "_ack_bits", "_air_ticks"),
         *("_last_end", "_last_ticks", "_last_bits", "_last_payload_bits", "_last_kind"),
     )
@@ -75,8 +77,13 @@ class Meter:
         # Activity that is not in `_settled` yet.
         self.receive_ticks: float = 0
         self.idle_ticks: float = 0
-        # The share of each state when there is no traffic.
-        self.resting = ASLEEP
+        # The fixed charges of frames, in coulombs, and their price.
+        self.processor_c = self.paid = 0.0
+        # Whether the radio listens, and does not sleep, when there is no traffic.
+        self.listens = False
+        # For a radio that bills some things only when asked: called with the tick up to which it must.
+        self.before_reading: Callable[[int], None] | None = None
+        self._upkeep_frames = self._upkeep_bits = 0
         self._billed_until = billed_until
         self._settled = Usage()
         self._final: Usage | None = None
@@ -111,11 +118,17 @@ class Meter:
         self._last_bits = bits
         self._last_kind = "ack"
 
-    def rest(self, now: int, shares: RadioStates) -> None:
-        """From now on, spend these shares of the time in each state even when nothing is sent."""
-        if shares != self.resting:
+    def count_upkeep(self, frames: int, duration: int, bits: int) -> None:
+        """Transmissions that carry no data, and are over."""
+        self._upkeep_frames += frames
+        self._upkeep_bits += bits
+        self._air_ticks += duration
+
+    def listen(self, now: int, always: bool) -> None:
+        """From now on, either listen or sleep when there is no traffic."""
+        if always != self.listens:
             self.usage(now)
-            self.resting = shares
+            self.listens = always
 
     def stop(self, now: int, rests_until: int) -> None:
         """Cut off whatever is on the air, and count nothing more."""
@@ -126,6 +139,8 @@ class Meter:
         if self._final is not None:
             return self._final
         billed = min(max(now, rests_until), self._billed_until)
+        if self.before_reading is not None:
+            self.before_reading(billed)
         usage = Usage(
             frames=self._frames,
             own_frames=self._own_frames,
@@ -133,6 +148,10 @@ class Meter:
             header_bits=self._first_bits - self._payload_bits,
             retry_bits=self._retry_bits,
             ack_bits=self._ack_bits,
+            upkeep_frames=self._upkeep_frames,
+            upkeep_bits=self._upkeep_bits,
+            processor_c=self.processor_c,
+            paid=self.paid,
             transmit_ticks=self._air_ticks,
             billed_ticks=billed,
             elapsed_ticks=max(billed, min(self._last_end, now)),
@@ -166,13 +185,13 @@ class Meter:
     def _settle_states(self, usage: Usage) -> None:
         """Add the receiving and idling since the last call, at rest and in traffic."""
         before = self._settled
-        span = usage.billed_ticks - before.billed_ticks
-        if self.resting == LISTENING:
+        if self.listens:
+            span = usage.billed_ticks - before.billed_ticks
             received: float = span - (usage.transmit_ticks - before.transmit_ticks)
             idled: float = 0
         else:
-            received = span * self.resting.receive + self.receive_ticks
-            idled = span * self.resting.idle + self.idle_ticks
+            received = self.receive_ticks
+            idled = self.idle_ticks
         usage.receive_ticks = before.receive_ticks + received
         usage.idle_ticks = before.idle_ticks + idled
         self.receive_ticks = self.idle_ticks = 0

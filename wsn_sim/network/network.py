@@ -51,7 +51,7 @@ class Network:
         self._sink = Sink(env, sink_rng, plan, self._ledger)
         self._stations: list[Station] = [*self._nodes, self._sink]
 
-        self._radio.start(self._stations, Hazards(plan.topology.site), plan.power.wake_ticks)
+        self._radio.start(self._stations, Hazards(plan.topology.site))
         self._follow(plan.load, 0)
         self._upkeep = Upkeep(env, plan, self._stations, self._reroute, death_rng)
         for node in sorted(self._nodes, key=lambda node: node.priority):

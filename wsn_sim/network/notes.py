@@ -28,7 +28,8 @@ def notes_on(topology: Topology) -> list[str]:
         _short_trace,
         _late_fault,
     )
-    return [note for write in writers if (note := write(topology))]
+    trace = topology.deployment.trace
+    return [note for write in writers if (note := write(topology))] + (trace.notes if trace else [])
 
 
 def _unreachable(topology: Topology) -> str | None:

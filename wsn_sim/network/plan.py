@@ -60,14 +60,7 @@ class NetworkPlan:
     @cached_property
     def power(self) -> PowerModel:
         radio = self.topology.new_radio()
-        return PowerModel(
-            self.topology.spec.energy,
-            radio.board_name,
-            radio.billed_power_dbm,
-            self.topology.deployment,
-            self.traffic.readings,
-            self.period_ticks,
-        )
+        return PowerModel(self.topology.site, radio.board, radio.billed_power_dbm, self.traffic.readings)
 
     def load_on(self, routes: Routes, typical: bool = False) -> Load:
         limit_bytes = self.topology.new_radio().limit_bytes
@@ -84,10 +77,26 @@ def plan_network(topology: Topology, traffic: Traffic) -> NetworkPlan:
     """Time a network for its traffic, fix the format of its frames, and note what a user should know."""
     if topology.settings.relay == "sum" and traffic.combine is None and not topology.single_hop:
         raise InputError('network.relay = "sum" needs an encoder whose messages can be added up.')
+    _refuse_if_cut_off(topology)
     plan = plan_frames(topology, traffic)
     shortfall = plan.shortfall(plan.load_on(topology.routes, typical=True))
-    notes = [shortfall, *notes_on(topology), *plan.power.notes]
+    notes = [shortfall, *notes_on(topology), *topology.new_radio().notes(), *plan.power.notes]
     return replace(plan, notes=[note for note in notes if note])
+
+
+def _refuse_if_cut_off(topology: Topology) -> None:
+    """A run in which nothing can ever be delivered would only give a lifetime that means nothing."""
+    deployment = topology.deployment
+    later = deployment.trace.change_ticks if deployment.trace and topology.spec.faults.heal else set()
+    for tick in [0, *sorted(tick for tick in later if tick < topology.timing.end_ticks)]:
+        routes = topology.router_at(tick).routes() if tick else topology.routes
+        if any(routes.hops[: deployment.sensors]):
+            return
+    cure = "Move the nodes closer, or raise network.tx_power or network.range."
+    if deployment.trace:
+        cure = "Name another network.sink, or another network.trace_channel."
+    sink = topology.names[deployment.sink]
+    raise InputError(f"No sensor has a route to the sink, {sink!r}, so nothing can be delivered. {cure}")
 
 
 def plan_frames(topology: Topology, traffic: Traffic) -> NetworkPlan:
@@ -102,6 +111,7 @@ def plan_frames(topology: Topology, traffic: Traffic) -> NetworkPlan:
         radio = topology.new_radio()
         radio.check_messages(traffic, frame_format.header.size_bytes)
         load = Load(frame_format, traffic, topology.routes, topology.turns, radio.limit_bytes)
+        radio.check_load(load)
         jitter_ticks = radio.default_jitter_ticks(load) if settings.jitter is None else ticks(settings.jitter)
         radio.arrange(load, jitter_ticks, 0)
         oldest = oldest_epochs(topology, radio, load, jitter_ticks)
@@ -127,4 +137,5 @@ def _frame_format(topology: Topology, traffic: Traffic) -> FrameFormat:
         relayed=not topology.single_hop,
         header_bytes=settings.header_bytes,
         sum_bits=sum_bits,
+        padded=topology.new_radio().pads_frames,
     )

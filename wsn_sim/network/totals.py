@@ -24,6 +24,7 @@ class Totals:
     energy_j: float  # of the nodes on batteries
     energy_by_state_j: dict[str, float]  # sums to energy_j
     lifetime_days: float | None
+    frame_cost: float  # the price of all frames, on a link that has one
 
 
 def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> Totals:
@@ -42,6 +43,7 @@ def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> To
         "headers": sum(usage.header_bits for usage in usages),
         "retries": sum(usage.retry_bits for usage in usages),
         "acks": sum(usage.ack_bits for usage in usages),
+        "upkeep": sum(usage.upkeep_bits for usage in usages),
     }
     on_battery = [row for row in rows if row["power"] == "battery"]
     uses = plan.power.joules(0, Usage())
@@ -55,6 +57,7 @@ def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> To
         energy_j=sum(by_use.values()),
         energy_by_state_j=by_use,
         lifetime_days=min((row["lifetime_days"] for row in on_battery), default=None),
+        frame_cost=sum(usage.paid for usage in usages),
     )
 
 
@@ -84,6 +87,8 @@ def _costs(plan: NetworkPlan, station: Station, usage: Usage, upkeep: Upkeep) ->
     off_ticks = timing.epochs_end_ticks - timing.warmup_ticks - usage.billed_ticks
     return {
         "frames_sent": usage.frames,
+        "upkeep_frames": usage.upkeep_frames,
+        "frame_cost": usage.paid,
         "air_bits": usage.air_bits,
         **{f"{state}_s": spent / TICKS_PER_SECOND for state, spent in states._asdict().items()},
         "off_s": off_ticks / TICKS_PER_SECOND,
@@ -100,4 +105,4 @@ def _lifetime_days(plan: NetworkPlan, station: Station, usage: Usage, ran_flat: 
     if ran_flat:
         # From the very start, since a battery drains in the warm-up too.
         return sum(station.meter.usage(plan.end_ticks).state_ticks) / TICKS_PER_SECOND / SECONDS_PER_DAY
-    return plan.power.lifetime_days(station.index, usage, station.meter.resting)
+    return plan.power.lifetime_days(station.index, usage, station.meter.listens)

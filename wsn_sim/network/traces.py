@@ -1,64 +1,52 @@
 """k7 traces: directed links whose measured quality changes over time."""
 
-import csv
-import gzip
-import json
 import math
-import zlib
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from itertools import pairwise, product
 from pathlib import Path
-from typing import NamedTuple
 
 from wsn_sim.errors import InputError
+from wsn_sim.network.k7 import DEAD_LINK, Measurement, Row, read_k7
 from wsn_sim.units import ticks
 
-# Rows of one sender that follow each other within this time, to different receivers, are one measurement.
-BURST_GAP_S = 600
-_COLUMNS = ("datetime", "src", "dst", "channel", "mean_rssi", "pdr")
-
-
-class Measurement(NamedTuple):
-    delivery: float
-    rssi_dbm: float
-
-
-class _Row(NamedTuple):
-    time_s: float
-    sender: str
-    receiver: str
-    channel: int | None
-    measurement: Measurement
+# Rows of one sender that follow each other within this time, to different receivers, are one burst.
+_BURST_GAP_S = 600
+# A trace is of sweeps if its bursts list more than this share of the receivers of the burst before.
+_SWEEP_SHARE = 0.75
+_FROM_THE_START = -math.inf
 
 
 @dataclass(frozen=True)
 class LinkTrace:
-    """For each sender, when its bursts start and who heard each. A receiver absent from a burst is dead."""
+    """For each sender, the ticks at which its links change, and who hears it from each of them on."""
 
     names: list[str]
-    burst_ticks: list[list[int]]
-    bursts: list[list[dict[int, Measurement]]]
+    changes: list[list[int]]
+    receivers: list[list[dict[int, Measurement]]]  # one more than `changes`: the first is for before them all
     last_tick: int
+    # The nodes by name, from the one that the most others can reach.
+    best_reached: list[str]
+    notes: list[str]
 
     def heard(self, sender: int, tick: int) -> dict[int, Measurement]:
-        """The latest burst. The first also stands for the time before it."""
-        return self.bursts[sender][max(bisect_right(self.burst_ticks[sender], tick) - 1, 0)]
+        return self.receivers[sender][bisect_right(self.changes[sender], tick)]
 
     @property
     def change_ticks(self) -> set[int]:
         """When some link changes, after the start of the run."""
-        return {tick for starts in self.burst_ticks for tick in starts[1:] if tick > 0}
+        return {tick for changes in self.changes for tick in changes if tick > 0}
 
     def reordered(self, order: list[int]) -> "LinkTrace":
         place = {old: new for new, old in enumerate(order)}
-        return LinkTrace(
-            [self.names[old] for old in order],
-            [self.burst_ticks[old] for old in order],
-            [[{place[r]: m for r, m in burst.items()} for burst in self.bursts[old]] for old in order],
-            self.last_tick,
-        )
+        receivers = [
+            [{place[receiver]: link for receiver, link in heard.items()} for heard in self.receivers[old]]
+            for old in order
+        ]
+        names = [self.names[old] for old in order]
+        changes = [self.changes[old] for old in order]
+        return LinkTrace(names, changes, receivers, self.last_tick, self.best_reached, self.notes)
 
 
 def is_trace(path: Path) -> bool:
@@ -66,70 +54,130 @@ def is_trace(path: Path) -> bool:
 
 
 def read_trace(path: Path, channel: int | None, start_s: float) -> LinkTrace:
-    rows = sorted(_rows(path), key=lambda row: row.time_s)
-    if not rows:
-        raise InputError(f"{path}: the trace has no rows.")
-    channels: dict[int, float] = defaultdict(float)
+    """One channel of a trace, with tick 0 at `start_s` after its first row."""
+    names, all_rows = read_k7(path)
+    origin_s = all_rows[0].time_s + start_s
+    rows = _name_every_link(_one_channel(path, all_rows, channel), names)
+    bursts = _bursts(rows)
+    is_of_sweeps = _is_of_sweeps(bursts)
+    rows = _changes_in_sweeps(bursts) if is_of_sweeps else _with_first_rows_from_the_start(rows)
+    best_reached = _by_reach(names, rows)
+
+    notes = []
+    listed = {(row.sender, row.receiver) for row in rows}
+    one_way = {(sender, receiver) for sender, receiver in listed if (receiver, sender) not in listed}
+    # Where sweeps measure both ways, a link that is never listed was tried, and is dead.
+    if one_way and not (is_of_sweeps and len(one_way) < len(listed) / 2):
+        mirrored = [row for row in rows if (row.sender, row.receiver) in one_way]
+        rows += [row._replace(sender=row.receiver, receiver=row.sender) for row in mirrored]
+        notes.append(
+            f"The trace measures {len(one_way):,} of its links in one direction only. "
+            "Their unmeasured reverse links mirror the measured ones."
+        )
+
+    index = {name: node for node, name in enumerate(names)}
+    changes: list[list[int]] = [[] for _ in names]
+    receivers: list[list[dict[int, Measurement]]] = [[{}] for _ in names]
+    for row in sorted(rows, key=lambda row: row.time_s):
+        sender = index[row.sender]
+        if row.time_s != _FROM_THE_START:
+            tick = ticks(row.time_s - origin_s)
+            if changes[sender][-1:] != [tick]:
+                changes[sender].append(tick)
+                receivers[sender].append(dict(receivers[sender][-1]))
+        heard = receivers[sender][-1]
+        heard[index[row.receiver]] = row.measurement
+        if not row.measurement.delivery:
+            del heard[index[row.receiver]]
+    return LinkTrace(names, changes, receivers, ticks(all_rows[-1].time_s - origin_s), best_reached, notes)
+
+
+def _one_channel(path: Path, rows: list[Row], channel: int | None) -> list[Row]:
+    """The rows of this channel, or of the one that delivered most. A row with no channel is of them all."""
+    delivered: dict[int, float] = defaultdict(float)
     for row in rows:
         if row.channel is not None:
-            channels[row.channel] += row.measurement.delivery
+            delivered[row.channel] += row.measurement.delivery
     if channel is None:
-        channel = max(channels, key=channels.__getitem__, default=None)
-    elif channel not in channels and all(row.channel is not None for row in rows):
-        known = ", ".join(map(str, sorted(channels)))
+        channel = max(delivered, key=delivered.__getitem__, default=None)
+    chosen = [row for row in rows if row.channel in (channel, None)]
+    if not chosen:
+        known = ", ".join(map(str, sorted(delivered)))
         raise InputError(f"network.trace_channel: {path} has no channel {channel}. It has {known}.")
-    # By length first, so that "2" comes before "10".
-    names = sorted({name for row in rows for name in row[1:3]}, key=lambda name: (len(name), name))
-    index = {name: i for i, name in enumerate(names)}
-    origin_s = rows[0].time_s + start_s
-    burst_ticks: list[list[int]] = [[] for _ in names]
-    bursts: list[list[dict[int, Measurement]]] = [[] for _ in names]
-    last_row_s: dict[int, float] = defaultdict(lambda: -math.inf)
+    return chosen
+
+
+def _name_every_link(rows: list[Row], names: list[str]) -> list[Row]:
+    """A row with no sender or receiver is a mean over links. It serves for senders with no other rows."""
+    measured = {row.sender for row in rows if row.sender and row.receiver}
+    named = []
     for row in rows:
-        if row.channel in (channel, None):
-            sender, receiver = index[row.sender], index[row.receiver]
-            if row.time_s - last_row_s[sender] > BURST_GAP_S or receiver in bursts[sender][-1]:
-                burst_ticks[sender].append(ticks(row.time_s - origin_s))
-                bursts[sender].append({})
-            bursts[sender][-1][receiver] = row.measurement
-            last_row_s[sender] = row.time_s
-    return LinkTrace(names, burst_ticks, [each or [{}] for each in bursts], ticks(rows[-1].time_s - origin_s))
+        if row.sender and row.receiver:
+            named.append(row)
+            continue
+        senders = [name for name in ([row.sender] if row.sender else names) if name not in measured]
+        for sender, receiver in product(senders, [row.receiver] if row.receiver else names):
+            named.append(row._replace(sender=sender, receiver=receiver))
+    return [row for row in named if row.sender != row.receiver]
 
 
-def _rows(path: Path) -> list[_Row]:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            lines = file.read().splitlines()
-        json.loads(lines[0] if lines else "")
-    except json.JSONDecodeError:
-        raise InputError(f"{path}, line 1: a k7 trace starts with a line of JSON.") from None
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise InputError(f"{path}: cannot read the trace: {error}") from None
-    table = csv.reader(lines[1:], skipinitialspace=True)
-    header = next(table, [])
-    if absent := [name for name in _COLUMNS if name not in header]:
-        raise InputError(f"{path}, line 2: the header lacks {', '.join(absent)}.")
-    columns = [header.index(name) for name in _COLUMNS]
+# One sender's rows of about one moment, by receiver.
+_Burst = dict[str, Row]
+
+
+def _bursts(rows: list[Row]) -> list[list[_Burst]]:
+    """Each sender's bursts, in order."""
+    bursts: dict[str, list[_Burst]] = defaultdict(list)
+    last_row_s: dict[str, float] = defaultdict(lambda: -math.inf)
+    for row in rows:
+        own = bursts[row.sender]
+        if row.time_s - last_row_s[row.sender] > _BURST_GAP_S or row.receiver in own[-1]:
+            own.append({})
+        own[-1][row.receiver] = row
+        last_row_s[row.sender] = row.time_s
+    return list(bursts.values())
+
+
+def _is_of_sweeps(bursts: list[list[_Burst]]) -> bool:
+    """Whether senders were measured to everyone again and again, with dead links simply left out.
+
+    The other kind of trace lists a link only when it changes, and a dead one with a delivery of 0.
+    """
+    if any(not row.measurement.delivery for own in bursts for burst in own for row in burst.values()):
+        return False
+    pairs = [(before, after) for own in bursts for before, after in pairwise(own) if len(before) > 1]
+    listed_again = sum(len(before.keys() & after.keys()) for before, after in pairs)
+    return listed_again > _SWEEP_SHARE * sum(len(before) for before, _ in pairs)
+
+
+def _changes_in_sweeps(bursts: list[list[_Burst]]) -> list[Row]:
+    """Each sweep takes effect as it starts, and kills the links that it leaves out."""
     rows = []
-    for line, cells in enumerate(table, start=3):
-        try:
-            if any(cells):
-                rows.append(_row(*(cells[column] for column in columns)))
-        except (ValueError, IndexError) as error:
-            cause = "the row has too few cells" if isinstance(error, IndexError) else error
-            raise InputError(f"{path}, line {line}: {cause}.") from None
+    for own in bursts:
+        rows += [row._replace(time_s=_FROM_THE_START) for row in own[0].values()]
+        for before, after in pairwise(own):
+            time_s = min(row.time_s for row in after.values())
+            dead = {receiver: row._replace(measurement=DEAD_LINK) for receiver, row in before.items()}
+            rows += [row._replace(time_s=time_s) for row in (dead | after).values()]
     return rows
 
 
-def _row(time: str, sender: str, receiver: str, channel: str, rssi: str, delivery: str) -> _Row:
-    if not 0 <= float(delivery) <= 1:
-        raise ValueError(f"pdr must be between 0 and 1, and {delivery} is not")
-    if not (sender and receiver):
-        raise ValueError("src and dst must each name a node")
-    measurement = Measurement(float(delivery), float(rssi) if float(delivery) else -200.0)
-    if not -200 <= measurement.rssi_dbm <= 50:
-        raise ValueError(f"{rssi} is not a received power in dBm")
-    # Read as if in UTC, so that the reader's own daylight saving never moves a row.
-    moment = datetime.fromisoformat(time).replace(tzinfo=None)
-    time_s = (moment - datetime(2000, 1, 1)).total_seconds()
-    return _Row(time_s, sender, receiver, int(channel) if channel else None, measurement)
+def _with_first_rows_from_the_start(rows: list[Row]) -> list[Row]:
+    """As in the 6TiSCH simulator, the rows before any link is listed again give the state at the start."""
+    seen = set()
+    for row in rows:
+        if (row.sender, row.receiver) in seen:
+            break
+        seen.add((row.sender, row.receiver))
+    return [row._replace(time_s=_FROM_THE_START) for row in rows[: len(seen)]] + rows[len(seen) :]
+
+
+def _by_reach(names: list[str], rows: list[Row]) -> list[str]:
+    """The nodes by how many others can reach them over any number of hops, and then over one."""
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    graph.add_nodes_from(names)
+    graph.add_edges_from((row.sender, row.receiver) for row in rows if row.measurement.delivery)
+    reach = {name: len(nx.ancestors(graph, name)) for name in names}
+    return sorted(names, key=lambda name: (-reach[name], -graph.in_degree(name)))

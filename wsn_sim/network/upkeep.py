@@ -17,6 +17,8 @@ from wsn_sim.units import TICKS_PER_SECOND, ticks
 _BEFORE_EVERY_NODE: Any = -(2**62)
 # A battery that is nearly flat is looked at this often in a period.
 _CHECKS_A_PERIOD = 8
+# A relay may receive and send a frame, each with every retry.
+_HANDLINGS_A_FRAME = 16
 # The share of a battery that is only rounding error.
 _FLAT_SHARE = 1e-9
 
@@ -37,6 +39,7 @@ class Upkeep:
         self._power = plan.power
         self._stations = stations
         self._reroute = reroute
+        self._most_frames = _HANDLINGS_A_FRAME * plan.load.busiest(lambda node, size: 1).max()
         self._delay_ticks = ticks(topology.spec.faults.healing_delay)
         self._healing_ticks: set[int] = set()
         self.routes = topology.routes
@@ -119,8 +122,8 @@ class Upkeep:
             self.ran_flat.add(node)
             self._kill(station, now)
             return
-        soonest = (left_j - power.sensing_j[node]) / power.most_w(node) * TICKS_PER_SECOND
-        at_rest = left_j / power.resting_w(station.meter.resting) * TICKS_PER_SECOND
+        soonest = (left_j - power.sensing_j[node]) / power.most_w(node, self._most_frames) * TICKS_PER_SECOND
+        at_rest = left_j / power.resting_w(station.meter.listens) * TICKS_PER_SECOND
         timing = self._topology.timing
         shortest_wait = timing.period_ticks / _CHECKS_A_PERIOD
         if now < timing.epochs_end_ticks:  # after which resting is free

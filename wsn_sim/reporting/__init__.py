@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from wsn_sim.errors import InputError
 from wsn_sim.folders import staged
 from wsn_sim.reporting import (
+    battery,
     compare_page,
     design_page,
     linear_design_page,
@@ -86,10 +87,11 @@ def terminal_summary(kind: str, folder: Path) -> tuple[str, list[str], list[list
     with damage_reported(folder):
         known, record = _read(kind, folder)
         sentence, table = known.brief(record)
-    rows = [[text for cell in row for text in _unspanned(cell)] for row in table.rows]
+        remark, node_rows = battery.brief(record, folder) if kind == "run" else (None, [])
+    rows = [[text for cell in row for text in _unspanned(cell)] for row in table.rows] + node_rows
     width = max(map(len, [table.header, *rows]))
     header, *rows = ([*row, *[""] * (width - len(row))] for row in [table.header, *rows])
-    return sentence, header, rows
+    return f"{sentence} {remark}" if remark else sentence, header, rows
 
 
 def _unspanned(cell: str | Cell) -> list[str]:

@@ -59,7 +59,7 @@ def read_nodes(folder: Path) -> pl.DataFrame:
     """A row for each node: traffic and energy are means over the replications, and the rest the first's."""
     with _reading(path := folder / "nodes.csv"):
         nodes = read_csv(path, text=("name", "parent", "scheme"))
-        measured = pl.col("^messages_.*$", "payload_bits", "air_bits", "energy_j", "lifetime_days")
+        measured = pl.col("^messages_.*$", "payload_bits", "air_bits", "^.*_j$", "lifetime_days")
         placed = pl.col("role", "power", "x_m", "y_m", "floor", "parent", "hops", "died_s", "scheme")
         return nodes.group_by("name", maintain_order=True).agg(
             placed.first(), measured.cast(pl.Float64).mean()

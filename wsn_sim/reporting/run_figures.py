@@ -105,7 +105,7 @@ def tiles(summary: Record) -> list[Tile]:
     undelivered = (
         f"{number(summary['messages_dropped'])} dropped, {number(summary['messages_pending'])} pending"
     )
-    batteries = "radio chip only" if about["radio_only"] else "first battery to run out"
+    batteries = "no sensing or self-discharge" if about["radio_only"] else "first battery to run out"
     return [
         Tile("Information lost", shown(summary, "information_lost"), "100% is hearing nothing"),
         Tile("Bits a sensor an epoch", shown(summary, "payload_bits"), f"raw: {number(about['raw_bits'])}"),
@@ -150,9 +150,7 @@ def events(summary: Record) -> Table | None:
 
 
 def traffic(summary: Record) -> Table:
-    caption = (
-        "Bits on the air include headers, relays, retries and ACKs. Energy is that of all battery nodes."
-    )
+    caption = "Bits on the air include headers, relays, retries, ACKs and upkeep. Energy is of all batteries."
     return Table(["Cost", ""], figure_rows(summary, _TRAFFIC), caption)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wsn_sim.reporting import beliefs, ladder, maps, run_figures, traffic, words
+from wsn_sim.reporting import battery, beliefs, ladder, maps, run_figures, traffic, words
 from wsn_sim.reporting.files import Record, read_excerpt, read_nodes
 from wsn_sim.reporting.page import Block, Page, Section, provenance
 from wsn_sim.reporting.words import counted
@@ -47,7 +47,15 @@ def network_sections(summary: Record, folder: Path) -> list[Section]:
     nodes = read_nodes(folder)
     return [
         Section("Messages", traffic.messages(summary, read_excerpt(folder), nodes)),
-        Section("Network and energy", [*maps.network(nodes), *traffic.costs(summary), traffic.table(nodes)]),
+        Section(
+            "Network and energy",
+            [
+                *maps.network(nodes),
+                *battery.blocks(summary, nodes),
+                *traffic.costs(summary),
+                traffic.table(nodes),
+            ],
+        ),
     ]
 
 

@@ -14,8 +14,19 @@ from wsn_sim.reporting.words import MEASURES, number, percent
 
 _MOST_BARS, _MOST_ROWS, _LATENCY_BINS = 64, 200, 36
 _FATES = {"Delivered": SKY, "Pending": ORANGE, "Dropped": "#8f2d00"}
-_BESIDE_THE_RADIO = {"board": "Board", "sensing": "Sensing", "self_discharge": "Self-discharge"}
-_AIR_USES = {"payload": "Payload", "headers": "Headers", "retries": "Retries", "acks": "ACKs"}
+_BESIDE_THE_RADIO = {
+    "processor": "Processor",
+    "board": "Rest of the board",
+    "sensing": "Sensing",
+    "self_discharge": "Self-discharge",
+}
+_AIR_USES = {
+    "payload": "Payload",
+    "headers": "Headers",
+    "retries": "Retries",
+    "acks": "ACKs",
+    "upkeep": "Beacons and keep-alives",
+}
 
 
 def messages(summary: Record, excerpt: Record, nodes: pl.DataFrame) -> list[Block]:
@@ -114,7 +125,7 @@ def _by_sensor(sensors: pl.DataFrame) -> Chart:
 
 def costs(summary: Record) -> list[Block]:
     about, blocks = summary["about"], list[Block]()
-    if about["access"] in ("ideal", "link"):
+    if about["access"] in ("ideal", "link") and not about.get("service"):
         blocks.append(
             "This radio has no hardware of its own: its energy is a convention for ranking designs."
         )
@@ -125,15 +136,21 @@ def costs(summary: Record) -> list[Block]:
             if spent or use not in _BESIDE_THE_RADIO
         }
         unit, unit_name = words.prefixed(max(uses.values()), "J")
-        greys = dict.fromkeys(_BESIDE_THE_RADIO.values(), PALE)
+        greys = {label: PALE for use, label in _BESIDE_THE_RADIO.items() if use != "processor"}
         spec = bars(uses, f"Energy ({unit_name})", _share_of(energy_j, words.joules), greys, unit=unit)
-        caption = "All battery nodes together" + (", radio chip only." if about["radio_only"] else ".")
+        caption = "All battery nodes together" + (
+            ", without sensing or self-discharge." if about["radio_only"] else "."
+        )
         blocks.insert(0, Chart("energy-by-state", "Energy by radio state", caption, spec))
     else:
         blocks = ["No battery was drained: energy counts only the nodes that run on one."]
     if about["access"] != "ideal" and summary["air_bits"]:
-        has_acks = about["radio"] == "ieee802154"
-        split = {_AIR_USES[use]: bits for use, bits in summary["air_split_bits"].items() if bits or has_acks}
+        always_shown = ("payload", "headers", "retries", "acks") if about["radio"] == "ieee802154" else ()
+        split = {
+            _AIR_USES[use]: bits
+            for use, bits in summary["air_split_bits"].items()
+            if bits or use in always_shown
+        }
         unit, unit_name = words.prefixed(max(split.values()), "bit")
         written = _share_of(summary["air_bits"], words.bits)
         colours = dict.fromkeys(split, GREY) | {"Payload": BLUE}

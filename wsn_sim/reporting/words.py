@@ -139,6 +139,7 @@ MEASURES = {
     "latency_p95_s": Measure("Latency, p95", seconds),
     "energy_j": Measure("Battery energy", joules),
     "lifetime_days": Measure("Lifetime", days),
+    "frame_cost": Measure("Price of the frames", number),
 }
 
 
@@ -168,5 +169,7 @@ def approximate_reference(about: dict[str, Any]) -> str:
 
 
 def radio(about: dict[str, Any]) -> str:
+    if service := about.get("service"):
+        return service.capitalize()
     names = {"ideal": "an ideal radio", "link": "point-to-point links", "lora": "LoRa"}
     return names.get(about["access"], f"802.15.4 with {about['access'].upper()}")

@@ -118,6 +118,7 @@ class Tally(Observer):
             "latency_p95_s": self._latencies.quantile_s(0.95),
             "energy_j": totals.energy_j,
             "lifetime_days": totals.lifetime_days,
+            "frame_cost": totals.frame_cost,
         }
 
     def _warning_figures(self) -> Figures:

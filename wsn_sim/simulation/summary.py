@@ -123,6 +123,8 @@ def description(setup: Setup) -> dict[str, Any]:
         "layout": scenario.network.layout,
         "jitter_s": setup.plan.jitter_s,
         "header_bytes": setup.plan.frame_format.header.size_bytes,
+        "service": scenario.network.service if scenario.network.radio == "link" else None,
+        "board": setup.plan.power.board.name,
         "radio_only": scenario.energy.radio_only,
         # The process replaces those of these three that differ for it.
         "linear": False,

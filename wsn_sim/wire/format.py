@@ -38,6 +38,7 @@ class FrameFormat:
     oldest_epochs: int = 0  # at most this many epochs start after a frame's newest one before it arrives
     header_bytes: int | None = None  # None for the default header
     sum_bits: Ints | None = None  # (K + 1,): the length of a sum of so many messages
+    padded: bool = False  # whether the link adds whole bytes of zeros to a frame
 
     def __post_init__(self) -> None:
         # The compiled reader trusts these tables, and they may come from a file.

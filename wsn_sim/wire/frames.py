@@ -161,6 +161,7 @@ class _Layout(NamedTuple):
     place_bits: Ints  # (N + 1,): the width of a place in each row of members
     sum_bits: Ints
     sums: bool
+    padded: bool
     batch: int
 
 
@@ -203,6 +204,7 @@ class FrameReader:
             place_bits=kernel_input(bit_lengths(np.diff(members.bounds) - 1), np.int64),
             sum_bits=kernel_input([] if format.sum_bits is None else format.sum_bits, np.int64),
             sums=bool(format.sums),
+            padded=bool(format.padded),
             batch=int(format.batch),
         )
         self._reassembler = Reassembler()
@@ -339,7 +341,7 @@ def _read_body(
             continue
         zeros = zeros_at(data, at, end)
         if at + zeros == end:
-            is_padding = zeros < 8
+            is_padding = zeros < 8 or layout.padded
             return count if is_padding else _MALFORMED
         gap = zeros + 1
         at += gap

@@ -5,15 +5,18 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import simpy
 
 from wsn_sim.errors import InputError
+from wsn_sim.network.boards import BOARDS, Board, board_for
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
 from wsn_sim.network.site import Site
 from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.station import Station
 from wsn_sim.network.traffic import Traffic
+from wsn_sim.units import ticks
 from wsn_sim.wire import Frame
 
 UNLIMITED = 2**40
@@ -40,17 +43,20 @@ class Radio(ABC):
     # Its name in a sentence, and the keys that it reads beside those that every radio does.
     title: ClassVar[str]
     keys: ClassVar[frozenset[str]]
-    default_board: ClassVar[str] = "cc2420"
     # The least time that a frame can take.
     quickest_ticks: ClassVar[int] = 1
     # Whether `send` does nothing but wait at first, and so may be called before its time.
     waits_first: ClassVar[bool] = True
-    # Whether it cannot carry a message that is longer than was planned.
-    has_fixed_frames: ClassVar[bool] = False
     # Why there is no largest message that it is sure to carry on time, if there is none.
     why_no_capacity: ClassVar[str | None] = None
 
     can_relay = True
+    # Whether it has no fragments, and so cannot carry a message that is longer than was planned.
+    has_fixed_frames = False
+    # Whether it adds whole bytes of zeros to a frame.
+    pads_frames = False
+    # How long it may have to stop sending, when it has spent an allowance.
+    longest_pause_ticks = 0
     # A link that is weaker than this is not worth trying.
     weakest_mw = 0.0
     # From a frame's last bit to its arrival.
@@ -64,12 +70,18 @@ class Radio(ABC):
         self.timing = site.timing
         self.names = site.deployment.names
         self.queue_frames = self.settings.queue
-        chip = site.spec.energy.chip
-        self.board_name = self.default_board if chip == "auto" else chip
-        # The longest frame that each node may build. `arrange` may lower it.
+        self.board = board_for(site.spec.energy, self.usual_board())
+        self._wake_ticks = ticks(self.board.wake_s)
+        self._frame_c = self.board.frame_c
+        self._byte_c = self.board.byte_c
+        # The longest frame that each node may build.
         self.limit_bytes = [UNLIMITED] * len(self.names)
         # How long after an epoch starts each relay holds what it packs or sums.
         self._hold_ticks = [0] * len(self.names)
+
+    def usual_board(self) -> Board:
+        """What `energy.chip = "auto"` means."""
+        return BOARDS["nrf52840"]
 
     # Routing
 
@@ -84,8 +96,40 @@ class Radio(ABC):
 
     # Planning
 
+    def notes(self) -> list[str]:
+        """What a user should know of the radio's settings."""
+        return []
+
     def check_messages(self, traffic: Traffic, header_bytes: int) -> None:
-        """Refuse messages that the radio cannot send at all."""
+        """Refuse messages that do not fit a frame, if the radio has no fragments."""
+        if not self.has_fixed_frames:
+            return
+        deployment = self.site.deployment
+        excess = traffic.max_record_bits - 8 * (
+            np.array(self.limit_bytes[: deployment.sensors]) - header_bytes
+        )
+        too_long = [
+            sensor
+            for sensor in np.flatnonzero(excess > 0).tolist()
+            if not traffic.is_off(sensor) and (self.can_relay or self.success(sensor, deployment.sink, 0))
+        ]
+        if not too_long:
+            return
+        node = min(too_long, key=self.limit_bytes.__getitem__)
+        fits = traffic.max_bits[node] - excess[node]
+        cure = f"Set encoder.bits and encoder.max_bits to {fits} or less" if fits > 0 else "Cut header_bytes"
+        raise InputError(
+            f"A message of {traffic.max_bits[node]} bits does not fit a frame. {self.frame_rule(node)}, so "
+            f"{self.names[node]} may send {self.limit_bytes[node]} bytes, with a header of {header_bytes}. "
+            f"{cure}."
+        )
+
+    def frame_rule(self, node: int) -> str:
+        """The start of a sentence that says what limits the size of a node's frames."""
+        return f"The {self.title} has a limit"
+
+    def check_load(self, load: Load) -> None:
+        """Refuse frames that the radio could never send."""
         return
 
     def default_jitter_ticks(self, load: Load) -> int:
@@ -115,10 +159,9 @@ class Radio(ABC):
         """Write every transmission to a pcap file."""
         raise InputError(f'A pcap file needs network.radio = "ieee802154", not "{self.settings.radio}".')
 
-    def start(self, stations: Sequence[Station], hazards: Hazards, wake_ticks: int) -> None:
+    def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
         self._stations = stations
         self._hazards = hazards
-        self._wake_ticks = wake_ticks
 
     def follow(self, load: Load, now: int) -> None:
         """The nodes have their first routes, or new ones: set what their radios do at rest."""

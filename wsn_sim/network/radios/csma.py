@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from wsn_sim.network.fates import CHANNEL_BUSY, COLLISION, DELIVERED
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
-from wsn_sim.network.meter import ASLEEP, LISTENING
 from wsn_sim.network.radios.base import Sending, network_keys
 from wsn_sim.network.radios.ieee802154 import Ieee802154Radio
 from wsn_sim.network.radios.medium import Medium, Transmission
@@ -54,7 +53,10 @@ class CsmaRadio(Ieee802154Radio):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         settings = self.settings
-        self._medium = Medium(site.links, self._noise_mw, milliwatts(settings.cca_threshold))
+        busy_dbm = self._receiver.busy_dbm if settings.cca_threshold is None else settings.cca_threshold
+        self._medium = Medium(site.links, self._noise_mw, milliwatts(busy_dbm))
+        if settings.ack:
+            self._frame_c += self.board.ack_c
         self._ack = settings.ack
         self._tries = range(1 + self._retries)
         # The backoff exponent before each assessment of one try.
@@ -130,7 +132,7 @@ class CsmaRadio(Ieee802154Radio):
         self._sure_of = [None] * len(self._stations)
         for node in self._stations:
             # A relay cannot know when a child will send.
-            node.meter.rest(now, LISTENING if node.relays else ASLEEP)
+            node.meter.listen(now, always=node.relays)
             if node.parent is not None and self._is_sure(node.index, node.parent.index):
                 self._sure_of[node.index] = node.parent
 
@@ -169,6 +171,7 @@ class CsmaRadio(Ieee802154Radio):
             frame = medium.transmit(now, duration, index, rng)
             now = frame.end
             meter.count_frame(now, duration, 8 * air_bytes, piece.payload_bits, retry)
+            meter.processor_c += self._frame_c + air_bytes * self._byte_c
             if self._pcap is not None:
                 self._pcap.data(frame.start, index, parent.index, piece.data, retry)
             if not node.skips_to(now):
@@ -178,6 +181,7 @@ class CsmaRadio(Ieee802154Radio):
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
+                    parent.meter.processor_c += self._frame_c
                     node.hand_over(parent, piece, whole, now)
             if not self._ack:
                 meter.receive_ticks += TURNAROUND_TICKS

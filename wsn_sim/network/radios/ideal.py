@@ -33,8 +33,10 @@ class IdealRadio(Radio):
         duration = size * _BILLED_BYTE_TICKS
         node.meter.count_frame(now, duration, 8 * size, piece.payload_bits)
         node.meter.idle_ticks += self._wake_ticks
+        node.meter.processor_c += self._frame_c + size * self._byte_c
         fate = self._hazards.fault(node, parent, now, now)
         if fate == DELIVERED:
             parent.meter.receive_ticks += duration
+            parent.meter.processor_c += self._frame_c
             node.hand_over(parent, piece, whole, now)
         return fate

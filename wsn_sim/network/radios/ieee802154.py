@@ -1,6 +1,7 @@
 """What 802.15.4's two ways of sharing a channel have in common: path loss, noise and captures."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from wsn_sim.network.fates import DELIVERED, OUT_OF_RANGE
 from wsn_sim.network.hazards import has_hazards
@@ -16,16 +17,26 @@ from wsn_sim.wire import Frame
 # Routes are chosen for a frame of this length, so that they do not change with the encoder.
 _ROUTING_FRAME_TICKS = 64 * oqpsk.BYTE_TICKS
 _REFERENCE_LOSS_DB = 46.68
+# A sensitivity is the power at which 1% of frames of 20 bytes are lost, which O-QPSK does at this SNR.
+_SENSITIVITY_SNR_DB = 0.4
 
 
 class Ieee802154Radio(Radio):
     keys = LOSS_KEYS | PATH_LOSS_KEYS | network_keys("mac ack retries noise")
+    pcap_type: ClassVar[type[Pcap]] = Pcap
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.limit_bytes = [oqpsk.MAX_PAYLOAD_BYTES] * len(self.names)
         self.billed_power_dbm = self.settings.tx_power or 0.0
-        self.weakest_mw = self._noise_mw = milliwatts(self.settings.noise)
+        receiver = self.board.receiver or self.usual_board().receiver
+        assert receiver is not None
+        self._receiver = receiver
+        noise_dbm = self.settings.noise
+        if noise_dbm is None:
+            noise_dbm = receiver.sensitivity_dbm - _SENSITIVITY_SNR_DB
+        self.weakest_mw = self._noise_mw = milliwatts(noise_dbm)
+        self._has_hazards = has_hazards(site)
         self._retries = self.settings.retries if self.settings.ack else 0
         self._links = site.links
         # A trace's delivery ratios have the noise in them already.
@@ -53,7 +64,7 @@ class Ieee802154Radio(Radio):
 
     def _is_sure(self, sender: int, receiver: int) -> bool:
         """Whether a link between live nodes never loses a frame that has the air to itself."""
-        if has_hazards(self.site):
+        if self._has_hazards:
             return False
         return self._links.power_mw(sender, receiver, 0) >= oqpsk.CLEAN_SINR * self._noise_mw
 
@@ -66,7 +77,7 @@ class Ieee802154Radio(Radio):
         return DELIVERED if chance == 1 or sender.rng.random() < chance else OUT_OF_RANGE
 
     def capture_to(self, path: Path) -> None:
-        self._pcap = Pcap(path, len(self.names), self.settings)
+        self._pcap = self.pcap_type(path, len(self.names), self.settings)
 
     def close(self) -> list[Frame]:
         if self._pcap:

@@ -1,15 +1,21 @@
 """The link radio: each node has a first-in, first-out link of its own, and disturbs no other."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
+from wsn_sim.errors import InputError
+from wsn_sim.network.boards import Board
 from wsn_sim.network.fates import DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
-from wsn_sim.network.radios.base import LOSS_KEYS, Radio, Sending, network_keys
+from wsn_sim.network.radios.allowance import DAY_TICKS, Allowance, Credit
+from wsn_sim.network.radios.base import LOSS_KEYS, REROUTED, Radio, Sending, network_keys
 from wsn_sim.network.radios.delay_line import DelayLine
+from wsn_sim.network.radios.services import service_for
 from wsn_sim.network.site import Site
 from wsn_sim.network.station import Station
 from wsn_sim.network.timing import time_text
@@ -31,19 +37,44 @@ class _Rehearsal(NamedTuple):
 
 
 class LinkRadio(Radio):
+    """With `payload_sizes`, a frame is padded with zeros to the next of them, and has no fragments."""
+
     title = "link radio"
-    keys = LOSS_KEYS | network_keys("bandwidth delay")
+    keys = LOSS_KEYS | network_keys("service bandwidth delay payload_sizes daily_frames frame_price")
     waits_first = False
 
     def __init__(self, site: Site) -> None:
+        self._service = service = service_for(site.spec.network)
         super().__init__(site)
-        byte_ticks = 8 * TICKS_PER_SECOND / Fraction(repr(float(self.settings.bandwidth)))
+        byte_ticks = 8 * TICKS_PER_SECOND / Fraction(repr(float(service.bandwidth)))
         self._numerator, self._denominator = byte_ticks.as_integer_ratio()
-        self.delay_ticks = ticks(self.settings.delay)
+        self.delay_ticks = ticks(service.delay)
+        if service.payload_sizes:
+            self.has_fixed_frames = self.pads_frames = True
+            self.limit_bytes = [service.payload_sizes[-1]] * len(self.names)
+        self._allowance = None
+        if service.daily_frames is not None:
+            self._allowance = Allowance(
+                f"{service.daily_frames} frames a day", service.daily_frames, DAY_TICKS
+            )
+            self.longest_pause_ticks = DAY_TICKS
+
+    def usual_board(self) -> Board:
+        return self._service.board
+
+    def frame_rule(self, node: int) -> str:
+        return f"The link's payload sizes are {', '.join(map(str, self._service.payload_sizes))} bytes"
+
+    def check_load(self, load: Load) -> None:
+        if self.has_fixed_frames and any(len(frame.sizes) > 1 for own in load.frames for frame in own):
+            raise InputError(
+                f"A relay's frame does not fit. {self.frame_rule(0)}, and a message needs room "
+                'for a roster too. Lower encoder.bits, or set network.relay = "forward".'
+            )
 
     def _duration(self, size: int) -> int:
         # Rounded down, so that a frame that exactly fills the time to its deadline is on time.
-        return size * self._numerator // self._denominator
+        return self._service.air_bytes(size) * self._numerator // self._denominator
 
     def arrange(self, load: Load, jitter_ticks: int, now: int) -> None:
         """A relay waits until its children's longest frames can have come."""
@@ -56,10 +87,18 @@ class LinkRadio(Radio):
                 hold[parent] = max(hold[parent], hold[node] + int(busy[node]) + self.delay_ticks)
 
     def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
-        return sum(map(self._duration, sizes))
+        spacing = self._allowance.spacing_ticks(1) if self._allowance else 0
+        return sum(max(self._duration(size), spacing) for size in sizes)
 
     def shortfall(self, load: Load) -> str | None:
-        rate = self.settings.bandwidth
+        if self._allowance:
+            daily = load.mean(lambda node, size: 1) * DAY_TICKS / self.timing.period_ticks
+            if round(daily.max(), 6) > self._allowance.amount:
+                return (
+                    f"The link allows {self._allowance.rule}, and {self.names[daily.argmax()]} needs "
+                    f"{math.ceil(daily.max()):,}, so its queue will grow. Raise network.batch, or send less."
+                )
+        rate = self.settings.bandwidth or f"{self._service.bandwidth:,g} bit/s"
         busy = load.mean(lambda node, size: self._duration(size))
         if busy.max() > self.timing.period_ticks:
             return (
@@ -87,7 +126,7 @@ class LinkRadio(Radio):
             wait = self._jitter_ticks if forwards else self._hold_ticks[node]
             frames = forwarded[node]
             for planned in load.frames[node]:
-                duration = self.longest_send_ticks(node, planned.sizes)
+                duration = sum(map(self._duration, planned.sizes))
                 for batch in range(batches):
                     epoch_start = batch * timing.batch_ticks + planned.turn * timing.period_ticks
                     frames.append(_RehearsedFrame(epoch_start + wait, epoch_start, duration))
@@ -102,15 +141,29 @@ class LinkRadio(Radio):
             frames.clear()
         return _Rehearsal(latest, most_waiting)
 
-    def start(self, stations: Sequence[Station], hazards: Hazards, wake_ticks: int) -> None:
-        super().start(stations, hazards, wake_ticks)
+    def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
+        super().start(stations, hazards)
         self._lines = [DelayLine(node, self.delay_ticks) for node in stations] if self.delay_ticks else []
+        self._credits = [Credit(self._allowance) for _ in stations] if self._allowance else []
 
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
+        if self._credits:
+            credit = self._credits[node.index]
+            if (allowed_at := credit.wait_for(1, now)) > now:
+                now = allowed_at
+                yield node.sleep_until(now)
+                if node.parent is not parent:
+                    return REROUTED
+            credit.spend(1, now)
+        service = self._service
         size = len(piece.data)
+        if self.pads_frames:
+            piece = replace(piece, data=piece.data.ljust(service.padded_bytes(size), b"\0"))
         duration = self._duration(size)
         end = now + duration
-        node.meter.count_frame(end, duration, 8 * size, piece.payload_bits)
+        node.meter.count_frame(end, duration, 8 * service.air_bytes(size), piece.payload_bits)
+        node.meter.processor_c += self._frame_c + size * self._byte_c
+        node.meter.paid += service.price(size)
         if now > node.free_at or now == 0:
             node.meter.idle_ticks += self._wake_ticks
         node.free_at = end
@@ -119,6 +172,7 @@ class LinkRadio(Radio):
         fate = self._hazards.fate(node, parent, now, end)
         if fate != DELIVERED:
             return fate
+        parent.meter.processor_c += self._frame_c
         if self._lines:
             line = self._lines[node.index]
             line.receiver = parent

@@ -1,63 +1,30 @@
-"""LoRaWAN class A uplinks in EU868: one hop to the gateway, unconfirmed, under a duty cycle."""
+"""LoRaWAN class A uplinks: one hop to the gateway, unconfirmed, within the limits of a region."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
-from functools import cache
-from heapq import heappop, heappush
 
 from wsn_sim.errors import InputError
-from wsn_sim.network.fates import COLLISION, DELIVERED
+from wsn_sim.network.boards import BOARDS, Board
+from wsn_sim.network.fates import DELIVERED
+from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
-from wsn_sim.network.meter import LISTENING
+from wsn_sim.network.radios.allowance import DAY_TICKS, HOUR_TICKS, Allowance, Credit
 from wsn_sim.network.radios.base import LOSS_KEYS, PATH_LOSS_KEYS, Radio, Sending, network_keys
+from wsn_sim.network.radios.gateway import SENSITIVITY_DBM, Gateway
+from wsn_sim.network.radios.regions import LORAWAN_BYTES, REGIONS, air_ticks, empty_window_ticks
 from wsn_sim.network.site import Site
 from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.station import Station
 from wsn_sim.network.timing import time_text
-from wsn_sim.network.traffic import Traffic
-from wsn_sim.units import TICKS_PER_SECOND
+from wsn_sim.units import TICKS_PER_SECOND, ticks
 from wsn_sim.wire import Frame
 
-LORAWAN_BYTES = 13
-MAX_PAYLOAD_BYTES = {7: 222, 8: 222, 9: 115, 10: 51, 11: 51, 12: 51}
-SENSITIVITY_DBM = {7: -124, 8: -127, 9: -130, 10: -133, 11: -135, 12: -137}
-_CHIP_TICKS = TICKS_PER_SECOND // 125_000
-_PREAMBLE_SYMBOLS = 8
-# An empty receive window lasts as long as a preamble. The second opens after 2 s, at SF12.
-_SECOND_WINDOW_TICKS = _PREAMBLE_SYMBOLS * 2**12 * _CHIP_TICKS
-_WINDOWS_CLOSE_TICKS = 2 * TICKS_PER_SECOND + _SECOND_WINDOW_TICKS
-# Received powers are whole numbers of this unit, so that running sums of them are exact.
-_POWER_UNIT_MW = 1e-24
-
-
-@cache
-def air_ticks(spreading_factor: int, phy_bytes: int) -> int:
-    """Time on air at 125 kHz and coding rate 4/5, with an explicit header and a checksum.
-
-    >>> air_ticks(7, 10) / 1e6
-    41.216
-    """
-    symbol_ticks = 2**spreading_factor * _CHIP_TICKS
-    low_data_rate = symbol_ticks > 16_000_000
-    blocks = math.ceil(
-        (8 * phy_bytes - 4 * spreading_factor + 44) / (4 * (spreading_factor - 2 * low_data_rate))
-    )
-    return round(symbol_ticks * (_PREAMBLE_SYMBOLS + 4.25 + 8 + 5 * max(blocks, 0)))
-
-
-class _Band:
-    """One spreading factor on one channel. Running sums give a frame's interference without a search."""
-
-    def __init__(self) -> None:
-        self.started = self.ended = 0
-        self.on_air: list[tuple[int, int]] = []
+_USUAL_POWER_DBM = 14.0
+_SECOND_WINDOW_OPENS_TICKS = 2 * TICKS_PER_SECOND
 
 
 def _tx_power_dbm(spec: NetworkSpec) -> float:
-    return 14.0 if spec.network.tx_power is None else spec.network.tx_power
+    return _USUAL_POWER_DBM if spec.network.tx_power is None else spec.network.tx_power
 
 
 class LoraRadio(Radio):
@@ -65,9 +32,9 @@ class LoraRadio(Radio):
     keys = (
         LOSS_KEYS
         | PATH_LOSS_KEYS
-        | network_keys("spreading_factor channels duty_cycle capture capture_margin receive_windows")
+        | network_keys("region spreading_factor link_margin channels duty_cycle daily_airtime")
+        | network_keys("gateway_frames capture capture_margin receive_windows")
     )
-    default_board = "sx127x"
     has_fixed_frames = True
     can_relay = False
 
@@ -75,66 +42,108 @@ class LoraRadio(Radio):
         super().__init__(site)
         if site.deployment.trace:
             raise InputError("network.nodes: a k7 trace measures 802.15.4 links, and says nothing of LoRa.")
+        settings = self.settings
+        self._region = region = REGIONS[settings.region]
+        self._channels = settings.channels or region.usual_channels
+        self._duty_cycle = settings.duty_cycle or region.duty_cycle
+        self._allowances = self._air_time_allowances()
+        self.longest_pause_ticks = sum(allowance.window_ticks for allowance in self._allowances)
         self.billed_power_dbm = _tx_power_dbm(site.spec)
-        sink = site.deployment.sink
-        powers_mw = [site.links.power_mw(node, sink, 0) for node in range(sink)]
-        self._reaching = [self._fastest_factor(power_mw) for power_mw in powers_mw]
-        self._factors = [factor or 12 for factor in self._reaching]
-        self.limit_bytes = [MAX_PAYLOAD_BYTES[factor] for factor in self._factors] + [0]
-        self._powers = [round(power_mw / _POWER_UNIT_MW) for power_mw in powers_mw]
-        self._duty = Fraction(repr(self.settings.duty_cycle)).as_integer_ratio()
-        self._lead = milliwatts(self.settings.capture_margin) * (1 - 1e-9)
-        self._bands: dict[tuple[int, int], _Band] = defaultdict(_Band)
 
-    def _fastest_factor(self, power_mw: float) -> int | None:
+        sink = site.deployment.sink
+        self._powers_mw = [site.links.power_mw(node, sink, 0) for node in range(sink)]
+        self._factors = self._spreading_factors()
+        self.limit_bytes = [region.max_payload_bytes[factor] for factor in self._factors] + [0]
+
+        # After a frame: how long each spreading factor listens, and how long until the second window closes.
+        self._listen_ticks = dict.fromkeys(region.max_payload_bytes, 0)
+        self._windows_close_ticks = 0
+        if settings.receive_windows:
+            second = empty_window_ticks(region.second_window_factor, region.downlink_hz)
+            self._windows_close_ticks = _SECOND_WINDOW_OPENS_TICKS + second
+            for factor in self._listen_ticks:
+                self._listen_ticks[factor] = empty_window_ticks(factor, region.downlink_hz) + second
+
+    def usual_board(self) -> Board:
+        return BOARDS["sx1262"]
+
+    def _air_time_allowances(self) -> list[Allowance]:
+        allowances = []
+        if self._duty_cycle < 1:
+            rule = f"The {100 * self._duty_cycle:g}% duty cycle"
+            allowances.append(Allowance(rule, round(self._duty_cycle * HOUR_TICKS), HOUR_TICKS))
+        if (daily := self.settings.daily_airtime) is not None:
+            allowances.append(Allowance(f"The daily air time of {daily}", ticks(daily), DAY_TICKS))
+        return allowances
+
+    def _spreading_factors(self) -> list[int]:
+        """As adaptive data rate settles: the fastest that keeps the margin in hand, or else the slowest."""
+        region = self._region
+        allowed = list(region.max_payload_bytes)
         chosen = self.settings.spreading_factor
-        allowed = list(SENSITIVITY_DBM) if chosen == "auto" else [chosen]
-        return next((factor for factor in allowed if power_mw >= milliwatts(SENSITIVITY_DBM[factor])), None)
+        if chosen != "auto":
+            if chosen not in allowed:
+                raise InputError(
+                    f"network.spreading_factor: {region.name} forbids SF{chosen}, since {region.rule}. "
+                    f"Use {allowed[0]} to {allowed[-1]}."
+                )
+            allowed = [chosen]
+        needed_mw = {
+            factor: milliwatts(SENSITIVITY_DBM[factor] + self.settings.link_margin) for factor in allowed
+        }
+        return [
+            next((factor for factor in allowed if power_mw >= needed_mw[factor]), allowed[-1])
+            for power_mw in self._powers_mw
+        ]
 
     @classmethod
     def received_at_1_m_dbm(cls, spec: NetworkSpec) -> float:
         loss_db = spec.network.reference_loss
-        return _tx_power_dbm(spec) - (31.2 if loss_db is None else loss_db)
+        if loss_db is None:
+            loss_db = REGIONS[spec.network.region].reference_loss_db
+        return _tx_power_dbm(spec) - loss_db
 
     def success(self, sender: int, receiver: int, tick: int) -> float:
-        return super().success(sender, receiver, tick) if self._reaching[sender] else 0.0
+        is_heard = self._powers_mw[sender] >= milliwatts(SENSITIVITY_DBM[self._factors[sender]])
+        return super().success(sender, receiver, tick) if is_heard else 0.0
 
-    def check_messages(self, traffic: Traffic, header_bytes: int) -> None:
-        sink = self.site.deployment.sink
-        sensors = [node for node in range(self.site.deployment.sensors) if self.success(node, sink, 0)]
-        room = {node: 8 * (self.limit_bytes[node] - header_bytes) for node in sensors}
-        if too_long := [node for node in sensors if traffic.max_record_bits[node] > room[node]]:
-            node = min(too_long, key=room.__getitem__)
-            fits = room[node] - (traffic.max_record_bits[node] - traffic.max_bits[node])
-            cure = (
-                f"Set encoder.bits and encoder.max_bits to {fits} or less" if fits > 0 else "Cut header_bytes"
-            )
-            raise InputError(
-                f"A message of {traffic.max_bits[node]} bits does not fit a LoRa frame: "
-                f"{self.names[node]} sends at SF{self._factors[node]}, which allows "
-                f"{self.limit_bytes[node]} bytes, network.header_bytes included. {cure}."
-            )
+    def notes(self) -> list[str]:
+        region = self._region
+        limits = [
+            ("tx_power", self.billed_power_dbm, region.most_dbm, "dBm"),
+            ("channels", self._channels, region.most_channels, "channels"),
+            ("duty_cycle", self._duty_cycle, region.duty_cycle, "as the duty cycle of a sub-band"),
+        ]
+        return [
+            f"network.{key} is {given:g}, and {region.name} allows {most:g} {unit}. It is simulated as given."
+            for key, given, most, unit in limits
+            if given > most
+        ]
 
-    def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
-        return sum(self._cycle_ticks(node, size) for size in sizes)
+    def frame_rule(self, node: int) -> str:
+        region = self._region
+        return f"In {region.name} {region.rule}, and this node is at SF{self._factors[node]}"
+
+    def check_load(self, load: Load) -> None:
+        for node in load.routes.order:
+            duration = self._air_ticks(node, max(load.sizes(node), default=0))
+            for allowance in self._allowances:
+                if duration > allowance.amount:
+                    raise InputError(
+                        f"{allowance.rule} allows {time_text(allowance.amount)} on air in all, and one frame "
+                        f"from {self.names[node]} takes {time_text(duration)} at SF{self._factors[node]}."
+                    )
 
     def _air_ticks(self, node: int, size: int) -> int:
         return air_ticks(self._factors[node], LORAWAN_BYTES + size)
 
-    def _cycle_ticks(self, node: int, size: int) -> int:
-        """From the start of a frame until the node may start another."""
-        duration = self._air_ticks(node, size)
-        windows = self.settings.receive_windows * _WINDOWS_CLOSE_TICKS
-        return max(-(-duration * self._duty[1] // self._duty[0]), duration + windows)
-
     def _flush_ticks(self, load: Load) -> int:
-        """The longest time from a flush to the end of its last frame."""
+        """The longest time from a flush to the end of its last frame, for a node with credit in hand."""
         longest = 0
         for node in load.routes.order:
-            if sizes := load.sizes(node):
-                longest = max(
-                    longest, self.longest_send_ticks(node, sizes[:-1]) + self._air_ticks(node, sizes[-1])
-                )
+            sizes = load.sizes(node)
+            on_air = sum(self._air_ticks(node, size) for size in sizes)
+            longest = max(longest, on_air + (len(sizes) - 1) * self._windows_close_ticks)
         return longest
 
     def default_jitter_ticks(self, load: Load) -> int:
@@ -142,51 +151,72 @@ class LoraRadio(Radio):
         # If no frame can be on time, it is better late than collided.
         return spread if spread >= 0 else self.timing.period_ticks
 
+    def _spacings(self, node: int, size: int) -> dict[str, int]:
+        """The least time between such frames that each rule allows in the long run."""
+        duration = self._air_ticks(node, size)
+        rule = "A class A node, which waits for its receive windows," if self._windows_close_ticks else "LoRa"
+        spacings = {allowance.rule: allowance.spacing_ticks(duration) for allowance in self._allowances}
+        return spacings | {rule: duration + self._windows_close_ticks}
+
+    def _spacing_ticks(self, node: int, size: int) -> int:
+        return max(self._spacings(node, size).values())
+
+    def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
+        return sum(self._spacing_ticks(node, size) for size in sizes)
+
     def shortfall(self, load: Load) -> str | None:
-        cycles = load.mean(self._cycle_ticks)
-        if cycles.max() > self.timing.period_ticks:
-            node = int(cycles.argmax())
+        needed = load.mean(self._spacing_ticks)
+        node = int(needed.argmax())
+        if needed[node] > self.timing.period_ticks:
             size = max(load.sizes(node))
-            duration = self._air_ticks(node, size)
-            cause = f"The {100 * self.settings.duty_cycle:g}% duty cycle"
-            if self._cycle_ticks(node, size) == duration + _WINDOWS_CLOSE_TICKS:
-                cause = "A class A node, which waits for its receive windows,"
+            spacings = self._spacings(node, size)
+            about = "about " if load.frames[node][0].share < 1 else ""
             return (
-                f"{cause} cannot carry the period: a frame from {self.names[node]} is on air for "
-                f"{time_text(duration)} at SF{self._factors[node]}. The shortest period that works is "
-                f"{'about ' * (load.frames[node][0].share < 1)}{time_text(cycles.max())}. "
-                "Messages will queue, and arrive late or be dropped."
+                f"{max(spacings, key=spacings.__getitem__)} cannot carry the period: a frame from "
+                f"{self.names[node]} is on air for {time_text(self._air_ticks(node, size))} at "
+                f"SF{self._factors[node]}. The shortest period that works is "
+                f"{about}{time_text(needed[node])}. Sooner or later messages will be late or dropped."
             )
-        if self.timing.misses_deadline(needed := self._flush_ticks(load) + self._jitter_ticks):
-            return f"A LoRa frame may arrive {time_text(needed)} after its epoch starts, past the deadline."
+        latest = self._flush_ticks(load) + self._jitter_ticks
+        if self.timing.misses_deadline(latest):
+            return f"A LoRa frame may arrive {time_text(latest)} after its epoch starts, past the deadline."
         return None
 
+    def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
+        super().start(stations, hazards)
+        self._gateway = Gateway(self.settings)
+        self._credits = [[Credit(allowance) for allowance in self._allowances] for _ in stations]
+        # A node wakes for the frame, and for each window.
+        self._waking_ticks = self._wake_ticks * (3 if self.settings.receive_windows else 1)
+        stations[self.site.deployment.sink].meter.listen(0, always=True)
+
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
-        index, settings, size = node.index, self.settings, len(piece.data)
+        index = node.index
+        meter = node.meter
+        factor = self._factors[index]
+        size = LORAWAN_BYTES + len(piece.data)
+        duration = air_ticks(factor, size)
         start = max(now, node.free_at)
+        for credit in self._credits[index]:
+            start = credit.wait_for(duration, start)
+        for credit in self._credits[index]:
+            credit.spend(duration, start)
         yield node.sleep_until(start)
-        factor, power, duration = self._factors[index], self._powers[index], self._air_ticks(index, size)
-        end, node.free_at = start + duration, start + self._cycle_ticks(index, size)
-        node.meter.count_frame(end, duration, 8 * (LORAWAN_BYTES + size), piece.payload_bits)
-        node.meter.idle_ticks += self._wake_ticks
-        band = self._bands[factor, int(node.rng.random() * settings.channels)]
-        while band.on_air and band.on_air[0][0] <= start:
-            band.ended += heappop(band.on_air)[1]
-        heappush(band.on_air, (end, power))
-        band.started += power
-        ended_before = band.ended
-        yield node.sleep_until(end)
 
-        if settings.receive_windows:
-            node.meter.receive_ticks += _PREAMBLE_SYMBOLS * 2**factor * _CHIP_TICKS + _SECOND_WINDOW_TICKS
-            node.meter.idle_ticks += 2 * self._wake_ticks
-        if (fate := self._hazards.fate(node, parent, start, end)) != DELIVERED:
-            return fate
-        interference = band.started - ended_before - power
-        if interference and not (settings.capture and power >= self._lead * interference):
-            return COLLISION
-        node.hand_over(parent, piece, whole, end)
+        end = start + duration
+        node.free_at = end + self._windows_close_ticks
+        meter.count_frame(end, duration, 8 * size, piece.payload_bits)
+        meter.processor_c += self._frame_c + size * self._byte_c
+        meter.idle_ticks += self._waking_ticks
+        channel = int(node.rng.random() * self._channels)
+        reception = self._gateway.begin(channel, factor, self._powers_mw[index], start, end)
+        if not node.skips_to(end):
+            yield node.sleep_until(end)
+
+        meter.receive_ticks += self._listen_ticks[factor]
+        fate = self._hazards.fate(node, parent, start, end)
+        if fate == DELIVERED:
+            fate = self._gateway.fate(reception)
+        if fate == DELIVERED:
+            node.hand_over(parent, piece, whole, end)
         return fate
-
-    def follow(self, load: Load, now: int) -> None:
-        self._stations[-1].meter.rest(now, LISTENING)

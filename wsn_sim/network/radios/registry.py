@@ -5,12 +5,12 @@ from wsn_sim.network.radios.csma import CsmaRadio
 from wsn_sim.network.radios.ideal import IdealRadio
 from wsn_sim.network.radios.link import LinkRadio
 from wsn_sim.network.radios.lora import LoraRadio
-from wsn_sim.network.radios.tdma import TdmaRadio
+from wsn_sim.network.radios.tsch import TschRadio
 
 RADIOS: dict[str, type[Radio]] = {
     "ideal": IdealRadio,
     "link": LinkRadio,
     "csma": CsmaRadio,
-    "tdma": TdmaRadio,
+    "tdma": TschRadio,
     "lora": LoraRadio,
 }
