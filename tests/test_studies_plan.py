@@ -69,6 +69,7 @@ def test_the_search_comes_near_the_best_of_its_space(raw_bits, decay, power, hea
         figures = dict.fromkeys(["delivery_ratio", "messages_offered", "messages_delivered"], 1)
         figures |= {
             "messages_late": 0,
+            "message_bits": bits,
             "information_lost": 1 - kept,
             "air_bits": len(on) * share * (header + bits),
         }

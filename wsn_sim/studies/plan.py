@@ -224,7 +224,7 @@ def _facts(scenario: Scenario) -> Facts:
         epochs=world.epochs,
         raw_bits=int(sensors.raw_bits.max()),
         has_relays=topology.has_relays,
-        is_spatial=world.model.hidden.evidence_shape[0] > 1,
+        is_spatial=world.model.hidden.about(scenario.target)["target"] == "field",
     )
 
 
