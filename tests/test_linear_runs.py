@@ -248,6 +248,7 @@ def test_compare_and_plan_take_linear_systems():
         ({"measurement": [[1], [1]], "measurement_noise": [[1, 2], [2, 1]]}, "negative eigenvalue"),
         ({"measurement": [[1], [1]], "measurement_noise": [[1, 0.5], [0, 1]]}, "not symmetric"),
         ({"measurement": [[[1]], [[1]]]}, "2 sensors, and model.sensors is 4"),
+        ({"initial": [1]}, "mix a linear system"),
         ({"window": 3}, "window does not apply"),
     ],
 )

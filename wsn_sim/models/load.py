@@ -17,13 +17,14 @@ from wsn_sim.models.checks import Arrays
 from wsn_sim.models.load_discrete import load_chain, load_field
 from wsn_sim.models.load_linear import load_linear
 from wsn_sim.models.model import AnyModel
-from wsn_sim.models.settings import ARRAY_KEYS, ModelSettings
+from wsn_sim.models.settings import ARRAY_KEYS, LINEAR_GENERATORS, ModelSettings
 from wsn_sim.models.source import Source
 from wsn_sim.threads import one_thread
 
 #: Each kind of model, by an array that only that kind has. Anything else is read as a chain.
 LOADERS: dict[str, Callable[[Source], AnyModel]] = {
     "edges": load_field,
+    "transition": load_chain,
     "dynamics": load_linear,
     "measurement": load_linear,
 }
@@ -68,7 +69,7 @@ def _source_arrays(settings: ModelSettings, neighbours: Neighbours | None) -> Ar
 
 
 def _generated(settings: ModelSettings, neighbours: Neighbours | None) -> dict[str, Any]:
-    if settings.generator in ("moving_target", "diffusion"):
+    if settings.generator in LINEAR_GENERATORS:
         return linear_generators.generated(settings, neighbours)
     generate: Callable[..., Any] = getattr(generators, str(settings.generator))
     values = {

@@ -4,7 +4,7 @@ import numpy as np
 
 from wsn_sim.arrays import Bools, Floats
 from wsn_sim.inference.gaussian import LinearSensors, LinearSystem, stationary_covariance
-from wsn_sim.inference.gaussian.system import standard_deviations, symmetric
+from wsn_sim.inference.gaussian.system import LARGEST, standard_deviations, symmetric
 from wsn_sim.limits import MAX_SENSORS, require_memory
 from wsn_sim.models.checks import Arrays
 from wsn_sim.models.hidden_linear import HiddenLinear, LinearModel, LinearSensorBank
@@ -98,11 +98,14 @@ def _sensors(source: Source, states: int) -> LinearSensors:
 
 def _recording(recorded: Arrays, sensors: LinearSensors) -> Recording:
     count, readings, states = sensors.measurement.shape
-    values = recorded.numbers("values", ("T", count, readings), may_be_missing=True).astype(float)
-    if "states" in recorded:
-        truth = recorded.numbers("states", (len(values), states), may_be_missing=True).astype(float)
-    else:
-        truth = np.full((len(values), states), np.nan)
+
+    def read(name: str, shape: tuple[int | str, ...]) -> Floats:
+        """A recorded state stops growing where a sampled one does."""
+        return recorded.numbers(name, shape, may_be_missing=True).astype(float).clip(-LARGEST, LARGEST)
+
+    values = read("values", ("T", count, readings))
+    shape = len(values), states
+    truth = read("states", shape) if "states" in recorded else np.full(shape, np.nan)
     return Recording(values, truth, np.vstack([truth[1:], np.full(states, np.nan)]))
 
 

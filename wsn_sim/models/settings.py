@@ -20,6 +20,7 @@ ARRAY_KEYS = (
     *_LINEAR_KEYS,
     *_STARTING_KEYS,
 )
+LINEAR_GENERATORS = ("moving_target", "diffusion")
 #: Generators that lay their process over the deployment's sites.
 SITED_GENERATORS = ("potts", "diffusion")
 GENERATOR_KEYS = {
@@ -111,6 +112,13 @@ class ModelSettings(Section):
             raise ValueError(
                 f"give one of: file, generator, or arrays such as transition or dynamics. {found}"
             )
+        given = [key for key in ARRAY_KEYS if getattr(self, key) is not None]
+        is_linear = {key in _LINEAR_KEYS or key.startswith("initial_") for key in given}
+        if self.generator:
+            is_linear.add(self.generator in LINEAR_GENERATORS)
+            given.insert(0, self.generator)
+        if len(is_linear) > 1:
+            raise ValueError(f"{', '.join(given)} mix a linear system with a model of finite states")
         for key in sorted(set().union(*GENERATOR_KEYS.values()) - set(self.generator_keys)):
             if getattr(self, key) is not None:
                 users = ", ".join(name for name, keys in GENERATOR_KEYS.items() if key in keys)

@@ -23,7 +23,7 @@ def number(value: float | None) -> str:
         return NOTHING
     if 0 < abs(value) < ROUNDING:
         return "≈0"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def percent(share: float | None) -> str:

@@ -51,7 +51,8 @@ class Readings(MemorylessScheme):
 
     @property
     def cost(self) -> NodeCost:
-        return NodeCost(table_bytes=0, operations=len(self.code.widths), rank=len(self.code.widths))
+        readings = len(self.code.widths)
+        return NodeCost(table_bytes=0, operations=readings, rank=None if self.label == "raw" else readings)
 
     def encode(self, epochs: Ints, windows: Floats) -> Messages:
         return Messages.from_fields(self.code.fields(windows, epochs), self.code.widths)
