@@ -35,7 +35,7 @@ def largest_message_bits(
             plan = plan_frames(topology, _steady_traffic(records, bits, may_be_silent))
         except InputError as too_long:
             return str(too_long)
-        return plan.shortfall(plan.load)
+        return plan.radio.shortfall(plan.load)
 
     if reason := obstacle(1):
         raise InputError(f'encoder.bits = "fit": not one bit fits. {reason}')

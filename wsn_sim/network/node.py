@@ -70,8 +70,9 @@ class Node(Station):
         queue = self._queue
         send = self._radio.send
         single_hop = self._plan.topology.single_hop
-        # A node that nothing can disturb needs no event to wake it: its radio waits for the sample's time.
-        runs_ahead = self._radio.waits_first and single_hop and self._batch_size == 1
+        # A node that nothing can disturb makes its next frame ahead of time, and most radios wait for it.
+        runs_ahead = single_hop and self._batch_size == 1
+        radio_waits = self._radio.waits_first
         now = 0
         while self.died_at is None:
             parent = self.parent
@@ -82,6 +83,8 @@ class Node(Station):
                 now = record.sampled_tick
                 frame = self._lone_frame(record, self._limit_bytes)
                 queue.append(frame)
+                if not radio_waits:
+                    yield self.sleep_until(now)
             else:
                 yield self._idle()
                 self._clock = self._woke_at = now = int(self.env.now)

@@ -11,6 +11,7 @@ from wsn_sim.network.ages import oldest_epochs
 from wsn_sim.network.load import Load
 from wsn_sim.network.notes import notes_on
 from wsn_sim.network.power import PowerModel
+from wsn_sim.network.radios.base import Radio
 from wsn_sim.network.routing import Routes
 from wsn_sim.network.topology import Topology
 from wsn_sim.network.traffic import Traffic
@@ -27,6 +28,7 @@ class NetworkPlan:
     frame_format: FrameFormat
     load: Load  # the longest messages, on the planned routes
     jitter_ticks: int
+    radio: Radio  # arranged for that load, and only asked about it: each run makes its own
     notes: list[str] = field(default_factory=list)  # what a user should know before the run
 
     @property
@@ -59,18 +61,13 @@ class NetworkPlan:
 
     @cached_property
     def power(self) -> PowerModel:
-        radio = self.topology.new_radio()
-        return PowerModel(self.topology.site, radio.board, radio.billed_power_dbm, self.traffic.readings)
+        return PowerModel(
+            self.topology.site, self.radio.board, self.radio.billed_power_dbm, self.traffic.readings
+        )
 
     def load_on(self, routes: Routes, typical: bool = False) -> Load:
-        limit_bytes = self.topology.new_radio().limit_bytes
+        limit_bytes = self.radio.limit_bytes
         return Load(self.frame_format, self.traffic, routes, self.topology.turns, limit_bytes, typical)
-
-    def shortfall(self, load: Load) -> str | None:
-        """Why a load would not be carried on time, on a timetable made for the longest messages."""
-        radio = self.topology.new_radio()
-        radio.arrange(self.load, self.jitter_ticks, 0)
-        return radio.shortfall(load)
 
 
 def plan_network(topology: Topology, traffic: Traffic) -> NetworkPlan:
@@ -79,8 +76,8 @@ def plan_network(topology: Topology, traffic: Traffic) -> NetworkPlan:
         raise InputError('network.relay = "sum" needs an encoder whose messages can be added up.')
     _refuse_if_cut_off(topology)
     plan = plan_frames(topology, traffic)
-    shortfall = plan.shortfall(plan.load_on(topology.routes, typical=True))
-    notes = [shortfall, *notes_on(topology), *topology.new_radio().notes(), *plan.power.notes]
+    shortfall = plan.radio.shortfall(plan.load_on(topology.routes, typical=True))
+    notes = [shortfall, *notes_on(topology), *plan.radio.notes(), *plan.power.notes]
     return replace(plan, notes=[note for note in notes if note])
 
 
@@ -118,7 +115,7 @@ def plan_frames(topology: Topology, traffic: Traffic) -> NetworkPlan:
         header_bytes = frame_format.header.size_bytes
         frame_format = replace(frame_format, oldest_epochs=max(oldest, frame_format.oldest_epochs))
         if frame_format.header.size_bytes == header_bytes:
-            return NetworkPlan(topology, traffic, frame_format, load, jitter_ticks)
+            return NetworkPlan(topology, traffic, frame_format, load, jitter_ticks, radio)
 
 
 def _frame_format(topology: Topology, traffic: Traffic) -> FrameFormat:

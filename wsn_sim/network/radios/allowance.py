@@ -1,6 +1,7 @@
 """A limit on what a node may use in any hour or day, such as a duty cycle or a number of frames."""
 
 from collections import deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from wsn_sim.network.timing import SECONDS_PER_DAY, divide_up
@@ -22,7 +23,8 @@ class Allowance(NamedTuple):
         return divide_up(self.window_ticks, self.amount // cost)
 
 
-class _Debt(NamedTuple):
+@dataclass(slots=True)
+class _Debt:
     repaid_at: int
     cost: int
 

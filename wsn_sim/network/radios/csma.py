@@ -68,8 +68,6 @@ class CsmaRadio(Ieee802154Radio):
             (2**each - 1) * BACKOFF_TICKS + ASSESSMENT_TICKS for each in self._exponents
         )
         self._spread_ticks = 0
-        # For each node, the parent that it is sure to reach whenever nothing else is on the air.
-        self._sure_of: list[Station | None] = []
 
     def _hop_ticks(self, load: Load) -> int:
         """What a hop may take on a quiet channel: every retry, each after the longest first backoff."""
@@ -129,12 +127,10 @@ class CsmaRadio(Ieee802154Radio):
         return super().longest_hold_ticks() + self._spread_ticks
 
     def follow(self, load: Load, now: int) -> None:
-        self._sure_of = [None] * len(self._stations)
+        super().follow(load, now)
         for node in self._stations:
             # A relay cannot know when a child will send.
             node.meter.listen(now, always=node.relays)
-            if node.parent is not None and self._is_sure(node.index, node.parent.index):
-                self._sure_of[node.index] = node.parent
 
     def release_tick(self, node: Station, epoch: int, now: int) -> int:
         return super().release_tick(node, epoch, now) + int(node.rng.random() * self._spread_ticks)

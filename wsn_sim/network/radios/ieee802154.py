@@ -6,6 +6,7 @@ from typing import ClassVar
 from wsn_sim.network.fates import DELIVERED, OUT_OF_RANGE
 from wsn_sim.network.hazards import has_hazards
 from wsn_sim.network.links import milliwatts
+from wsn_sim.network.load import Load
 from wsn_sim.network.radios import oqpsk
 from wsn_sim.network.radios.base import LOSS_KEYS, PATH_LOSS_KEYS, Radio, network_keys
 from wsn_sim.network.radios.pcap import Pcap
@@ -67,6 +68,13 @@ class Ieee802154Radio(Radio):
         if self._has_hazards:
             return False
         return self._links.power_mw(sender, receiver, 0) >= oqpsk.CLEAN_SINR * self._noise_mw
+
+    def follow(self, load: Load, now: int) -> None:
+        # For each node, the parent that it is sure to reach, while that lives and nothing else is on the air.
+        self._sure_of = [
+            node.parent if node.parent and self._is_sure(node.index, node.parent.index) else None
+            for node in self._stations
+        ]
 
     def _fate_alone(self, sender: Station, receiver: Station, start: int, end: int) -> int:
         """The fate of a transmission on an otherwise quiet channel."""

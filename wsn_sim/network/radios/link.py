@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 from wsn_sim.errors import InputError
@@ -29,6 +30,16 @@ class _RehearsedFrame(NamedTuple):
     ready: int
     epoch_start: int
     duration: int
+
+
+class _Bill(NamedTuple):
+    """What a frame of some size takes."""
+
+    padded_bytes: int
+    duration: int
+    air_bits: int
+    processor_c: float
+    price: float
 
 
 class _Rehearsal(NamedTuple):
@@ -143,8 +154,18 @@ class LinkRadio(Radio):
 
     def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
         super().start(stations, hazards)
+        self._bill = cache(self._bill_for)
         self._lines = [DelayLine(node, self.delay_ticks) for node in stations] if self.delay_ticks else []
         self._credits = [Credit(self._allowance) for _ in stations] if self._allowance else []
+
+    def _bill_for(self, size: int) -> _Bill:
+        return _Bill(
+            padded_bytes=self._service.padded_bytes(size),
+            duration=self._duration(size),
+            air_bits=8 * self._service.air_bytes(size),
+            processor_c=self._frame_c + size * self._byte_c,
+            price=self._service.price(size),
+        )
 
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         if self._credits:
@@ -155,15 +176,14 @@ class LinkRadio(Radio):
                 if node.parent is not parent:
                     return REROUTED
             credit.spend(1, now)
-        service = self._service
-        size = len(piece.data)
+        bill = self._bill(len(piece.data))
         if self.pads_frames:
-            piece = replace(piece, data=piece.data.ljust(service.padded_bytes(size), b"\0"))
-        duration = self._duration(size)
+            piece = replace(piece, data=piece.data.ljust(bill.padded_bytes, b"\0"))
+        duration = bill.duration
         end = now + duration
-        node.meter.count_frame(end, duration, 8 * service.air_bytes(size), piece.payload_bits)
-        node.meter.processor_c += self._frame_c + size * self._byte_c
-        node.meter.paid += service.price(size)
+        node.meter.count_frame(end, duration, bill.air_bits, piece.payload_bits)
+        node.meter.processor_c += bill.processor_c
+        node.meter.paid += bill.price
         if now > node.free_at or now == 0:
             node.meter.idle_ticks += self._wake_ticks
         node.free_at = end

@@ -138,6 +138,7 @@ class TschRadio(Ieee802154Radio):
         self._upkeep = TschUpkeep(self.site, self._slot, stations)
 
     def follow(self, load: Load, now: int) -> None:
+        super().follow(load, now)
         self._upkeep.follow(self._turns, now)
 
     def release_tick(self, node: Station, epoch: int, now: int) -> int:
@@ -173,12 +174,13 @@ class TschRadio(Ieee802154Radio):
             self._bill_slot(node, parent, air_bytes, slot_start, number, turn)
             if self._pcap is not None:
                 self._pcap.data(start, node.index, parent.index, piece.data, retry)
-            outcome = self._fate_alone(node, parent, start, now)
+            sure = self._sure_of[node.index] is parent and parent.died_at is None
+            outcome = DELIVERED if sure else self._fate_alone(node, parent, start, now)
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
                     node.hand_over(parent, piece, whole, now)
-            if self.settings.ack and self._is_acknowledged(node, parent, outcome, now):
+            if self.settings.ack and self._is_acknowledged(node, parent, outcome, now, sure):
                 self._upkeep.synchronise(node, slot_start)
                 break
             retry += 1
@@ -201,7 +203,9 @@ class TschRadio(Ieee802154Radio):
             elif number == turn.slots - 1:  # every slot was used after all
                 self._slot.bill_hearing_nothing(parent.meter, count=-1)
 
-    def _is_acknowledged(self, node: Station, parent: Station, outcome: int, frame_end: int) -> bool:
+    def _is_acknowledged(
+        self, node: Station, parent: Station, outcome: int, frame_end: int, sure: bool
+    ) -> bool:
         self._slot.bill_waiting_for_ack(node.meter, comes=outcome == DELIVERED)
         if outcome != DELIVERED:
             return False
@@ -210,4 +214,4 @@ class TschRadio(Ieee802154Radio):
         parent.meter.count_ack(start + ACK_TICKS, ACK_TICKS, 8 * ACK_BYTES)
         if self._pcap is not None:
             self._pcap.ack(start, node.index)
-        return self._fate_alone(parent, node, start, start + ACK_TICKS) == DELIVERED
+        return sure or self._fate_alone(parent, node, start, start + ACK_TICKS) == DELIVERED
