@@ -1,5 +1,6 @@
 """The page of a plan: its recommendation, and then the search that led to it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from wsn_sim.reporting import recommendation, study_rows
@@ -78,13 +79,9 @@ def page(study: Record, _folder: Path) -> Page:
         sections.append(Section("Runners-up", [same_seed, *table([winner, *others])]))
     else:
         sections.append(Section("The nearest designs", table(others)))
-    sections += [
-        Section(
-            "The frontier", table(frontier, "The designs on the frontier") + table(rows, "Every design tried")
-        ),
-        Section("Notes on single designs", study_rows.row_notes(rows, study)),
-        provenance(study, study_rows.facts(study)),
-    ]
+    folded = table(frontier, "The frontier") + table(rows, "Every design tried")
+    folded += [replace(notes, folded="Notes on single designs") for notes in study_rows.row_notes(rows, study)]
+    sections += [Section("In detail", folded), provenance(study, study_rows.facts(study))]
     notes = list(dict.fromkeys(study_rows.notes(study) + (best.record["notes"] if best else [])))
     return Page(
         "Deployment plan", recommendation.opening(study), sections, notes, _tiles(study, best) if best else []

@@ -178,7 +178,7 @@ def comparison(study: Record, best: Row) -> Table:
         caption += " The plan's errors are those of the confirming rows, and the others' of the whole replay."
     if "Sending on change" in shown:
         caption += " Sending on change was tuned to the same limits."
-    elif "on_change" in study:
+    elif any(Row(record).scheme == "on_change" for record in study["rows"]):
         caption += " No setting of sending on change met the limits."
     return Table(["Figure", *shown], rows, caption)
 

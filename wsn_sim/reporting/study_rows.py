@@ -105,7 +105,8 @@ class Row:
         """False for plain raw readings, the plain thesis and sending on change, which have fixed marks."""
         if self.scheme not in REFERENCES:
             return True
-        return self.scheme != "on_change" and self.record["about"]["send_fraction"] < 1
+        is_partly_silent = self.record["about"]["send_fraction"] < 1 or bool(self.values.get(NODES))
+        return self.scheme != "on_change" and is_partly_silent
 
     @property
     def error_name(self) -> str:
