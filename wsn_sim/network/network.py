@@ -20,7 +20,7 @@ from wsn_sim.network.station import Station
 from wsn_sim.network.totals import Totals, add_up
 from wsn_sim.network.traffic import CarriedRecord
 from wsn_sim.network.upkeep import Upkeep
-from wsn_sim.wire import Frames, Records
+from wsn_sim.wire import Frames, FrameWriter, Records
 
 
 class Network:
@@ -45,8 +45,9 @@ class Network:
         self._jitter_rng, death_rng, node_rng = np.random.default_rng(seed.generate_state(8)).spawn(3)
         # Each node has a stream of its own, so its draws do not depend on the order of other nodes' events.
         *rngs, sink_rng = map(Random, node_rng.integers(2**63, size=len(plan.names)).tolist())
+        writer = FrameWriter(plan.frame_format)
         self._nodes = [
-            Node(env, index, rng, plan, self._radio, self._ledger) for index, rng in enumerate(rngs)
+            Node(env, index, rng, plan, self._radio, writer, self._ledger) for index, rng in enumerate(rngs)
         ]
         self._sink = Sink(env, sink_rng, plan, self._ledger)
         self._stations: list[Station] = [*self._nodes, self._sink]

@@ -13,7 +13,7 @@ from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.radios.base import REROUTED, Radio, Sending
 from wsn_sim.network.station import Alarm, Station
 from wsn_sim.network.traffic import CarriedRecord, records_in
-from wsn_sim.wire import Fragmenter, Frame, Summand
+from wsn_sim.wire import Fragmenter, Frame, FrameWriter, Summand
 
 _NEVER = 2**63 - 1
 
@@ -25,19 +25,28 @@ class Node(Station):
     """
 
     __slots__ = (
-        *("samples", "_plan", "_radio", "_settle", "_lone_frame", "_fragmenter", "_limit_bytes", "_packs"),
+        *("samples", "_plan", "_radio", "_settle", "_writer", "_lone_frame", "_fragmenter"),
+        *("_limit_bytes", "_packs"),
         *("_sends_singly", "_batch_size", "_turn", "_batch", "_held", "_release_at", "_queue", "_idle_until"),
     )
 
     def __init__(
-        self, env: simpy.Environment, index: int, rng: Random, plan: NetworkPlan, radio: Radio, ledger: Ledger
+        self,
+        env: simpy.Environment,
+        index: int,
+        rng: Random,
+        plan: NetworkPlan,
+        radio: Radio,
+        writer: FrameWriter,
+        ledger: Ledger,
     ) -> None:
         topology = plan.topology
         super().__init__(env, index, rng, Meter(topology.timing.epochs_end_ticks))
         self._plan = plan
         self._radio = radio
         self._settle = ledger.settle
-        self._lone_frame = plan.writer.lone_frame
+        self._writer = writer
+        self._lone_frame = writer.lone_frame
         self._fragmenter = Fragmenter()
         self._limit_bytes = 0
         self._packs = topology.settings.relay != "forward"
@@ -212,7 +221,7 @@ class Node(Station):
                     record.bits = record.payload_bits = total.bits
 
     def _enqueue_records(self, records: list[CarriedRecord], now: int) -> None:
-        for frame in self._plan.writer.frames(self.index, records, self._limit_bytes):
+        for frame in self._writer.frames(self.index, records, self._limit_bytes):
             self._enqueue(frame, now)
 
     def _enqueue(self, frame: Frame, now: int) -> None:

@@ -16,7 +16,7 @@ from wsn_sim.network.routing import Routes
 from wsn_sim.network.topology import Topology
 from wsn_sim.network.traffic import Traffic
 from wsn_sim.units import TICKS_PER_SECOND, ticks
-from wsn_sim.wire import FrameFormat, FrameWriter
+from wsn_sim.wire import FrameFormat
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,6 @@ class NetworkPlan:
     @property
     def jitter_s(self) -> float:
         return self.jitter_ticks / TICKS_PER_SECOND
-
-    @cached_property
-    def writer(self) -> FrameWriter:
-        return FrameWriter(self.frame_format)
 
     @cached_property
     def power(self) -> PowerModel:

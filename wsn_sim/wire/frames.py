@@ -33,11 +33,13 @@ _MALFORMED = -1
 
 
 class FrameWriter:
-    """Builds the frames of every node. It keeps no state."""
+    """Builds the frames of every node."""
 
     def __init__(self, format: FrameFormat) -> None:
         header = format.header
-        self._write_header = HeaderWriter(header).write
+        header_writer = HeaderWriter(header)
+        self._write_header = header_writer.write
+        self._plain_header = header_writer.plain
         self._open_flag = header.open_flag
         self._header_bytes = header.size_bytes
         self._batch = format.batch
@@ -56,7 +58,7 @@ class FrameWriter:
         if len(self._places[sensor]) > 1:
             return self._frame(sensor, [record], limit_bytes, may_be_whole=False)
         # With no gap and no roster, the record is the whole body.
-        header, stated = self._write_header(sensor, record.epoch, 0)
+        header, stated = self._plain_header(sensor, record.epoch)
         payload_bits = record.payload_bits if record.payload_bits > 0 else 0
         return Frame(
             (record,), header + _padded(record.value, record.bits), payload_bits, stated, limit_bytes

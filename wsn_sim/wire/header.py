@@ -120,6 +120,17 @@ class HeaderWriter:
         self._size_mask = (1 << 8 * header.size_bytes) - 1
         self._origin_unit = 0 if header.origin_bits is None else 1 << _ORIGIN_SHIFT
         self._high_epoch_shift = header.high_epoch_shift
+        # Most headers name no origin, so all sensors' frames of one epoch have the same.
+        self._names_origin = header.origin_bits is not None or (header.is_explicit and header.size_bytes > 1)
+        self._latest_epoch = -1
+        self._latest = (b"", 0)
+
+    def plain(self, origin: int, epoch: int) -> tuple[bytes, int]:
+        """As `write`, with no flags."""
+        if epoch != self._latest_epoch or self._names_origin:
+            self._latest_epoch = epoch
+            self._latest = self.write(origin, epoch, 0)
+        return self._latest
 
     def write(self, origin: int, newest_epoch: int, flags: int) -> tuple[bytes, int]:
         """The bytes that go on air, and what is stated beside them."""

@@ -138,6 +138,7 @@ class CsmaRadio(Ieee802154Radio):
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         # One generator and not a step each, because most of a run's time is spent here.
         medium = self._medium
+        pcap = self._pcap
         meter = node.meter
         index = node.index
         rng = node.rng
@@ -163,17 +164,23 @@ class CsmaRadio(Ieee802154Radio):
             else:
                 return DELIVERED if fate == DELIVERED else CHANNEL_BUSY
 
-            # Send the frame.
-            frame = medium.transmit(now, duration, index, rng)
-            now = frame.end
-            meter.count_frame(now, duration, 8 * air_bytes, piece.payload_bits, retry)
+            # Send the frame. One that ends before anything else happens needs no event and no medium.
+            start = now + TURNAROUND_TICKS
+            end = start + duration
+            meter.count_frame(end, duration, 8 * air_bytes, piece.payload_bits, retry)
             meter.processor_c += self._frame_c + air_bytes * self._byte_c
-            if self._pcap is not None:
-                self._pcap.data(frame.start, index, parent.index, piece.data, retry)
-            if not node.skips_to(now):
-                yield node.sleep_until(now)
+            if pcap is not None:
+                pcap.data(start, index, parent.index, piece.data, retry)
+            crowded = None
+            if now <= medium.busy_until or not node.skips_to(end):
+                frame = medium.transmit(now, duration, index, rng)
+                yield node.sleep_until(end)
+                crowded = frame if frame.crowded else None
+            now = end
             sure = self._sure_of[index] is parent and parent.died_at is None
-            outcome = DELIVERED if sure and not frame.crowded else self._reception(frame, node, parent)
+            outcome = (
+                DELIVERED if sure and crowded is None else self._reception(node, parent, start, end, crowded)
+            )
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
@@ -183,31 +190,39 @@ class CsmaRadio(Ieee802154Radio):
                 meter.receive_ticks += TURNAROUND_TICKS
                 break
 
-            # Wait for its ACK.
+            # Wait for its ACK, which goes the same way.
             if outcome == DELIVERED:
-                ack = medium.transmit(now, ACK_TICKS, parent.index, rng)
-                now = ack.end
+                start = end + TURNAROUND_TICKS
+                now = start + ACK_TICKS
                 parent.meter.count_ack(now, ACK_TICKS, _ACK_BITS)
-                if self._pcap is not None:
-                    self._pcap.ack(ack.start, index)
-                if not node.skips_to(now):
+                if pcap is not None:
+                    pcap.ack(start, index)
+                crowded = None
+                if end < medium.busy_until or not node.skips_to(now):
+                    ack = medium.transmit(end, ACK_TICKS, parent.index, rng)
                     yield node.sleep_until(now)
-                if (sure and not ack.crowded) or self._reception(ack, parent, node) == DELIVERED:
+                    crowded = ack if ack.crowded else None
+                if (sure and crowded is None) or self._reception(
+                    parent, node, start, now, crowded
+                ) == DELIVERED:
                     meter.receive_ticks += _ANSWERED_TICKS
                     break
             meter.receive_ticks += _UNANSWERED_TICKS
-            now = frame.end + ACK_WAIT_TICKS
+            now = end + ACK_WAIT_TICKS
         else:
             yield node.sleep_until(now)
             return fate
         node.free_at = now + (SHORT_PAUSE_TICKS if size <= SHORT_PAYLOAD_BYTES else LONG_PAUSE_TICKS)
         return fate
 
-    def _reception(self, frame: Transmission, sender: Station, receiver: Station) -> int:
-        fate = self._fate_alone(sender, receiver, frame.start, frame.end)
-        if fate != DELIVERED or not frame.crowded:
+    def _reception(
+        self, sender: Station, receiver: Station, start: int, end: int, crowded: Transmission | None
+    ) -> int:
+        """`crowded` is the medium's record of the transmission, if others were near it in time."""
+        fate = self._fate_alone(sender, receiver, start, end)
+        if fate != DELIVERED or crowded is None:
             return fate
         # It has survived the noise, so what is left to draw is P(survives all) / P(survives the noise).
-        alone = self._noise_survival(frame.sender, receiver.index, frame.start, frame.end)
-        crowded = self._medium.survival(frame, receiver.index)
-        return DELIVERED if sender.rng.random() * alone < crowded else COLLISION
+        alone = self._noise_survival(sender.index, receiver.index, start, end)
+        among_others = self._medium.survival(crowded, receiver.index)
+        return DELIVERED if sender.rng.random() * alone < among_others else COLLISION
