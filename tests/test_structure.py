@@ -8,6 +8,7 @@ LAYERS = [
     *("cache", "archive", "parquet", "folders", "spreadsheet"),
     "wire",
     "inference",
+    "tolerance",
     "tables",
     "models",
     "fitting",

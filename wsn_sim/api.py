@@ -46,6 +46,16 @@ class Run:
         return read_csv(self.folder / "nodes.csv", text=("name", "parent", "scheme"))
 
     @cached_property
+    def channels(self) -> pl.DataFrame:
+        """Only for a log without labels."""
+        return read_csv(self.folder / "channels.csv", text=("node", "channel"))
+
+    @cached_property
+    def estimates(self) -> pl.DataFrame:
+        """Only for a log without labels. Needs `save_posteriors=True`."""
+        return pl.read_parquet(self.folder / "estimates.parquet", glob=False)
+
+    @cached_property
     def posteriors(self) -> dict[str, Any]:
         """Needs `save_posteriors=True`."""
         with np.load(self.folder / POSTERIORS_FILE) as arrays:
@@ -78,7 +88,7 @@ def run(
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
         result.summary.update(write_run(scenario, result.folder, result.folder, watcher, extras))
         return result
-    with staged(Path(out), "run", [*extras.files(), "report.html"]) as scratch:
+    with staged(Path(out), "run", [*extras.files(scenario), "report.html"]) as scratch:
         summary = write_run(scenario, scratch, Path(out), watcher, extras)
     add_page("run", Path(out), watcher)
     return Run(scenario, summary, Path(out))

@@ -87,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     design.add_argument("--max-rank", type=int, metavar="R", help="the largest link allowed")
 
-    add_fit_arguments(command("fit", "Fit a model and a replay scenario to a labelled log.", scenario=False))
+    add_fit_arguments(command("fit", "Fit a model and a replay scenario to a sensor log.", scenario=False))
     report = command(
         "report", "Draw a result folder again, and add a Markdown summary.", scenario=False, out=False
     )

@@ -14,11 +14,13 @@ from wsn_sim.encoders import (
     trellis_words,
     values,
     weighted,
+    within_tolerance,
 )
 from wsn_sim.encoders.linear import codes, held, measurements, node, triggered
 from wsn_sim.inference import chain
 from wsn_sim.inference.gaussian import system
-from wsn_sim.models import hidden_chain, hidden_field, hidden_linear, sensors
+from wsn_sim.models import hidden_chain, hidden_field, hidden_linear, hidden_log, sensors
+from wsn_sim.tolerance import neighbours, tables
 from wsn_sim.wire import ends, records
 from wsn_sim.wire import format as frame_format
 
@@ -43,4 +45,8 @@ DESIGN_CLASSES = classes_in(
     frame_format,
     records,
     *(system, hidden_linear, codes, measurements, node, held, triggered),
+    hidden_log,
+    neighbours,
+    tables,
+    within_tolerance,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from wsn_sim.cache import cached
+from wsn_sim.encoders.design_log import design_log
 from wsn_sim.encoders.discrete import design_discrete
 from wsn_sim.encoders.linear.design import design_linear
 from wsn_sim.encoders.plugin import faults_reported
@@ -10,12 +11,14 @@ from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Design
 from wsn_sim.encoders.store import stored
 from wsn_sim.models.hidden_linear import LinearSensorBank
+from wsn_sim.models.hidden_log import LogSensors
 from wsn_sim.models.sensors import SensorBank
 
 #: Who designs for each kind of sensors.
 DESIGNERS: dict[type, Callable[[Request], Design]] = {
     SensorBank: design_discrete,
     LinearSensorBank: design_linear,
+    LogSensors: design_log,
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,13 @@ from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.models.model import Model
 
 _DAY_S = 86_400
+
+
+class MessageRoom(NamedTuple):
+    """What the network leaves for a message."""
+
+    frame_bits: tuple[int, ...]  # the longest that goes in one frame, for each sensor
+    transit_s: float  # from the start of its epoch to the sink, if it is that long and meets no queue
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,7 @@ class Request:
     sensor_settings: tuple[EncoderSettings, ...]  # each sensor's own
     #: Whether relays add messages. Every sensor must then get the same H and levels.
     summing: bool = False
+    room: MessageRoom | None = None  # given only where the model has tolerances
     on_progress: Callable[[float], None] = lambda share: None
 
     @property
@@ -38,7 +46,8 @@ class Request:
         order = {identity: place for place, identity in enumerate(described)}
         settings = [each.model_dump_json() for each in described.values()]
         whose = [order[id(each)] for each in self.sensor_settings] if len(described) > 1 else []
-        return f"{self.run_key} {self.period_s!r} {self.deadline_s!r} {self.summing} {settings} {whose}"
+        network = f"{self.period_s!r} {self.deadline_s!r} {self.summing} {self.room}"
+        return f"{self.run_key} {network} {settings} {whose}"
 
     @property
     def every(self) -> Ints:

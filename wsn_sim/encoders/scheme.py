@@ -53,6 +53,7 @@ class Pace(NamedTuple):
     send_share: float = 1.0  # of sampled epochs, heartbeats included; exactly 1 only if it is never silent
     heartbeat_epochs: int = 0  # its longest silence. Where that is bounded, records carry sequence tags
     reach_epochs: int = 0  # how many epochs before its own a message may tell of
+    overtime_epochs: int = 0  # after a run's last, with no readings, in which it may send what is waiting
 
 
 class NodeEnd(Protocol):
@@ -91,6 +92,11 @@ class Scheme(ABC):
     @property
     def pace(self) -> Pace:
         return Pace()
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it sends every reading as it is."""
+        return self.name == "raw" and self.pace.send_share == 1
 
     @property
     def listeners(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from wsn_sim.errors import InputError, suggestion
 from wsn_sim.fitting.log import Log
 from wsn_sim.fitting.long_logs import MAX_CHANNELS, Source, find_id_columns, long_sources
 from wsn_sim.fitting.request import MAX_BINS, Request
+from wsn_sim.fitting.tolerances import given_tolerance, matching_globs
 from wsn_sim.tables.labels import read_labels
 from wsn_sim.tables.table import listing
 from wsn_sim.tables.text import fold
@@ -33,6 +34,8 @@ class Channel:
     rows: Ints  # of the log
     values: Floats  # NaN where missing; for text, a place in `labels`
     labels: list[str] | None = None
+    tolerance: float | None = None  # where the request gives it one
+    aliases: tuple[str, ...] = ()  # the names that --tolerance may call it by
 
 
 def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Series | None, list[Channel]]:
@@ -55,18 +58,41 @@ def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Seri
     sources = [source for source in sources if source.name not in ignored]
     if request.node:
         sources = _group(sources, request.node, notes)
+    if request.tolerance:
+        sources = _with_tolerances(sources, request, notes)
     if len(sources) > MAX_CHANNELS:
         raise InputError(f"{table.path}: {len(sources):,} channels; a fit takes up to {MAX_CHANNELS:,}.")
 
     if whose and labels is not None:
         labels = _without_unused_nodes(labels, all_sources, sources)
 
-    takes_text = bool(request.node or request.value or (whose and len(columns) == 1))
-    channels = list(_read(log, sources, takes_text, notes))
-    if not channels:
-        raise InputError(f"{table.path}: no column of numbers is left to use. Name text columns with --node.")
+    is_named = bool(request.node or request.value or (whose and len(columns) == 1))
+    channels = list(_read(log, sources, request, is_named and request.state is not None, notes))
     nodes = {node: place for place, node in enumerate(dict.fromkeys(source.node for source in sources))}
     return labels, sorted(channels, key=lambda channel: nodes[channel.node])
+
+
+def require_matches(request: Request, channels: list[Channel], logs: list[Log]) -> None:
+    """Refuses a --tolerance that names no column, and a fit that is left with no channel."""
+    columns = list(dict.fromkeys(column for log in logs for column in log.first.columns))
+    names = {alias for channel in channels for alias in channel.aliases}
+    for glob in request.tolerance.keys() - set(matching_globs(request.tolerance, [*columns, *names])):
+        raise InputError(f"--tolerance: no column matches {glob!r}.{suggestion(glob, [*columns, *names])}")
+    if not channels:
+        advice = " Name text columns with --node." if request.state else ""
+        raise InputError(f"{logs[0].first.path}: no column of numbers is left to use.{advice}")
+
+
+def _aliases(source: Source) -> tuple[str, ...]:
+    """In a long log, "desk_light" is also its column, and the quantity "light"."""
+    return source.name, source.column, source.quantity or source.name
+
+
+def _with_tolerances(sources: list[Source], request: Request, notes: list[str]) -> list[Source]:
+    has_one = [bool(matching_globs(request.tolerance, _aliases(source))) for source in sources]
+    if others := [source.name for source, kept in zip(sources, has_one, strict=True) if not kept]:
+        notes.append(f"Left out, as they match no --tolerance: {listing(others)}.")
+    return [source for source, kept in zip(sources, has_one, strict=True) if kept]
 
 
 def _without_unused_nodes(labels: pl.Series, sources: list[Source], used: list[Source]) -> pl.Series:
@@ -152,7 +178,9 @@ def _group(sources: list[Source], nodes: dict[str, list[str]], notes: list[str])
     return [replace(by_name[name], node=node) for name, node in owners.items()]
 
 
-def _read(log: Log, sources: list[Source], takes_text: bool, notes: list[str]) -> Iterator[Channel]:
+def _read(
+    log: Log, sources: list[Source], request: Request, takes_text: bool, notes: list[str]
+) -> Iterator[Channel]:
     by_column = defaultdict(list)
     for source in sources:
         by_column[source.column].append(source)
@@ -172,16 +200,19 @@ def _read(log: Log, sources: list[Source], takes_text: bool, notes: list[str]) -
                     yield _text_channel(source, cells.gather(rows), training)
                 else:
                     texts.append(source.name)
-            elif not len(seen):
+            elif not len(seen) and (not request.tolerance or np.isnan(values).all()):
+                # With a tolerance, a sensor that starts late needs nothing else.
                 empties.append(source.name)
             elif is_text[rows].any():
                 raise log.not_a_number(int(rows[is_text[rows].argmax()]), column)
             else:
-                if seen.min() in _USUAL_CODES:
+                if seen.min(initial=0) in _USUAL_CODES:
                     notes.append(
                         f"{source.name!r} holds {seen.min():g}. If that means no reading, give --missing."
                     )
-                yield Channel(source.name, source.node, rows, values)
+                aliases = _aliases(source)
+                tolerance = given_tolerance(request.tolerance, aliases)
+                yield Channel(source.name, source.node, rows, values, tolerance=tolerance, aliases=aliases)
     for why, names in (("hold text", texts), ("have no training readings", empties)):
         if names:
             notes.append(f"Left out, as they {why}: {listing(names)}.")

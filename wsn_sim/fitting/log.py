@@ -1,6 +1,6 @@
 """The rows of every file, joined: when each was taken, and whether it is kept for the test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ class Log:
     seconds: Floats  # from 1970 if `is_dated`
     is_dated: bool
     is_test: Bools
+    local_offset_s: float  # the clock's lead on `seconds`, at the log's end, where its times name their zone
 
     @property
     def first(self) -> Table:
@@ -85,6 +86,28 @@ class _FileRows:
 
 
 def read_log(request: Request, notes: list[str]) -> Log:
+    log = read_rows(request, notes)
+    if request.last_share is None:
+        check_test_rows(request, log.is_test)
+        return log
+    is_test = _last_rows(log.recording, log.seconds, request.last_share)
+    notes.append(
+        f"The last {is_test.mean():.0%} of the rows were held out for the test. "
+        "Choose others with --test-from, --test or --test-share."
+    )
+    return replace(log, is_test=is_test)
+
+
+def check_test_rows(request: Request, is_test: Bools) -> None:
+    title = request.titles[0]
+    if is_test.all():
+        raise InputError(f"--test-from: {title} has no rows before {request.test_from} to train on.")
+    if not is_test.any():
+        raise InputError(f"--test-from: {title} has no rows from {request.test_from} to test on.")
+
+
+def read_rows(request: Request, notes: list[str]) -> Log:
+    """Its test rows are those of --test or --test-from, and otherwise none yet."""
     readers = [
         _reader(log, title, request)
         for log, title in zip(request.csv + request.test, request.titles, strict=True)
@@ -106,33 +129,22 @@ def read_log(request: Request, notes: list[str]) -> Log:
         is_test = np.full(table.height, number >= len(request.csv))
         if request.test_from is not None:
             is_test = _is_from(times, request.test_from)
+        offset_s = 0.0 if times.offset_s is None else float(np.nan_to_num(times.offset_s[places[-1]]))
         files.append(_FileRows(places, seconds, is_test[places], times.is_dated))
         notes += table.notes
 
     starts = np.cumsum([0, *(reader.table.height for reader in readers[:-1])])
-    recording = np.repeat(np.arange(len(files)), [len(file.places) for file in files])
-    seconds = np.concatenate([file.seconds for file in files])
-    is_test = np.concatenate([file.is_test for file in files])
-    if request.last_share is not None:
-        is_test = _last_rows(recording, seconds, request.last_share)
-        notes.append(
-            f"The last {is_test.mean():.0%} of the rows were held out for the test. "
-            "Choose others with --test-from, --test or --test-share."
-        )
-    elif is_test.all():
-        raise InputError(f"--test-from: {first.path} has no rows before {request.test_from} to train on.")
-    elif not is_test.any():
-        raise InputError(f"--test-from: {first.path} has no rows from {request.test_from} to test on.")
     return Log(
         readers=readers,
         time_columns=columns or counters,
         row_period_s=None if columns else untimed.row_period_s(request),
         missing=request.missing,
         source=np.concatenate([start + file.places for start, file in zip(starts, files, strict=True)]),
-        recording=recording,
-        seconds=seconds,
+        recording=np.repeat(np.arange(len(files)), [len(file.places) for file in files]),
+        seconds=np.concatenate([file.seconds for file in files]),
         is_dated=all(file.is_dated for file in files),
-        is_test=is_test,
+        is_test=np.concatenate([file.is_test for file in files]),
+        local_offset_s=offset_s,
     )
 
 

@@ -30,6 +30,7 @@ class Source:
     node: str
     column: str
     rows: Ints
+    quantity: str = ""  # in a long log with a column for it
 
 
 def find_id_columns(log: Log, others: list[str], notes: list[str]) -> list[str]:
@@ -108,5 +109,9 @@ def long_sources(
     sources = []
     for name, rows in rows_of.items():
         node = nodes.names[code] if (code := nodes.codes[rows[0]]) >= 0 else name
-        sources += [Source(f"{name}_{own}" if len(columns) > 1 else name, node, own, rows) for own in columns]
+        quantity = name.removeprefix(f"{node}_")
+        for column in columns:
+            sources.append(
+                Source(f"{name}_{column}" if len(columns) > 1 else name, node, column, rows, quantity)
+            )
     return labels, sources

@@ -6,6 +6,7 @@
 # ruff: noqa: RUF009  (`_option` gives a dataclass field, not a shared default)
 
 import argparse
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -16,6 +17,7 @@ from wsn_sim.errors import InputError
 
 DEFAULT_BINS = 16
 DEFAULT_TEST_SHARE = 0.25
+_LEAST_TOLERANCE = 1e-100
 _FRAME_TRAITS = ("columns", "__arrow_c_stream__")
 _COLUMNS = "columns"
 _TEST_ROWS = "test rows, which the fit never sees"
@@ -65,17 +67,45 @@ def _globs_by_node(given: Any) -> dict[str, list[str]]:
     return nodes
 
 
+def _tolerances_by_glob(given: Any) -> dict[str, float]:
+    if isinstance(given, Mapping):
+        pairs = [(str(glob), value) for glob, value in given.items()]
+    else:
+        pairs = [item.rpartition("=")[::2] for item in _texts(given)]
+    tolerances = {}
+    for glob, value in pairs:
+        try:
+            tolerance = float(value)
+        except (TypeError, ValueError):
+            tolerance = math.nan
+        if not glob.strip() or not _LEAST_TOLERANCE < tolerance < 1 / _LEAST_TOLERANCE:
+            written = f"{glob}={value}" if glob else str(value)
+            raise InputError(
+                f"--tolerance {written!r}: write columns and a number above zero, in their own units and "
+                "with a decimal point, such as 'temp*=0.3'."
+            )
+        tolerances[glob.strip()] = tolerance
+    return tolerances
+
+
 def _option(group: str, metavar: str | None, tidy: Callable[[Any], Any], help: str, **argument: Any) -> Any:
     """`tidy` takes the command's text, or a script's value, to one form. `argument` is for argparse."""
-    return field(
-        metadata={"group": group, "tidy": tidy, "argument": {"metavar": metavar, "help": help, **argument}}
-    )
+    argument |= {"help": help} | ({"metavar": metavar} if metavar else {})
+    return field(metadata={"group": group, "tidy": tidy, "argument": argument})
 
 
 @dataclass(frozen=True)
 class Options:
-    csv: list[Any] = _option("", "CSV", _logs, "a labelled log; each file is its own recording", nargs="+")
-    state: str | None = _option(_COLUMNS, "COLUMN", _text, "the column with the true state", required=True)
+    csv: list[Any] = _option("", "CSV", _logs, "a sensor log; each file is its own recording", nargs="+")
+    state: str | None = _option(_COLUMNS, "COLUMN", _text, "the column with the true state, if there is one")
+    tolerance: dict[str, float] = _option(
+        _COLUMNS,
+        "GLOB=VALUE",
+        _tolerances_by_glob,
+        "with no --state: how far from these columns' readings the server may be, in their own units; "
+        "repeatable (default: guessed)",
+        action="append",
+    )
     time: list[str] = _option(
         _COLUMNS,
         "COLUMN[,COLUMN...]",
@@ -88,6 +118,9 @@ class Options:
         _globs_by_node,
         "a node and the columns that it reads; repeatable (default: a node for each numeric column)",
         action="append",
+    )
+    node_per_file: bool = _option(
+        _COLUMNS, None, bool, "with no --state: each file is a node, named after it", action="store_true"
     )
     ignore: list[str] = _option(_COLUMNS, "GLOB", _texts, "columns to leave out; repeatable", action="append")
     long: list[str] = _option(
@@ -142,8 +175,6 @@ class Options:
         for option in fields(cls):
             argument = option.metadata["argument"]
             value = given.get(option.name)
-            if value is None and argument.get("required"):
-                raise TypeError(f"fit() needs the keyword argument {option.name!r}")
             value = option.metadata["tidy"](argument.get("default") if value is None else value)
             if "choices" in argument and value not in (None, *argument["choices"]):
                 raise InputError(

@@ -1,4 +1,4 @@
-"""`fit`: a labelled log in; a calibrated model, its scores and a replay scenario out."""
+"""`fit`: a log in; a model, its scores and a replay scenario out. A labelled log gives a calibrated chain."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from wsn_sim.fitting.counts import Counts
 from wsn_sim.fitting.dataset import Dataset, read_dataset
 from wsn_sim.fitting.readings import MIN_TRAINING_EPOCHS
 from wsn_sim.fitting.request import Request
+from wsn_sim.fitting.unlabelled import fit_unlabelled, unlabelled_table
 from wsn_sim.folders import staged, write_json
 from wsn_sim.limits import require_memory
 from wsn_sim.tables.table import listing
@@ -35,6 +36,8 @@ class Fit:
 
     def table(self) -> list[tuple[str, str]]:
         summary = self.summary
+        if summary["settings"]["state"] is None:
+            return unlabelled_table(summary)
         nodes = list(dict.fromkeys(channel["node"] for channel in summary["channels"]))
         heeded = sum(channel["exponent"] > 0 for channel in summary["channels"])
         rows = [
@@ -60,32 +63,37 @@ def fit(csv: Any, *, out: str | Path, **options: Any) -> Fit:
     """Fit a model to the training rows of `csv`, and write it to `out` with a scenario for the test rows.
 
     `csv` is a path, a data frame, or a list of them. The keywords are the options of `wsn-sim fit`,
-    such as `state="people"` or `test_from="2024-03-01"`. docs/fitting.md describes them.
+    such as `state="people"` or `tolerance={"temp*": 0.3}`. docs/fitting.md describes them.
     """
     request = Request.of(csv=csv, **options)
     folder = Path(out)
     notes: list[str] = []
     # The matrices are small: more BLAS threads only wait on each other.
     with staged(folder, "fit", files.NAMES) as scratch, threadpool_limits(1, "blas"):
-        data = read_dataset(request, notes)
-        needed_bytes = 32 * len(data.test) * (len(data.state_names) + len(data.codings))
-        require_memory("Scoring the fit", needed_bytes, scales_with="test epochs", count=len(data.test))
-        counts = Counts.of(data.training, len(data.state_names), data.alphabets)
-        _require_moves(request, data, counts)
-        trials = held_out_trials(data.training, counts, data.alphabets)
-        exponents = calibrate(trials, freshness(data.training), counts.changes)
-        model = counts.model(data.alphabets)
-        files.write_replay(scratch, data, model, exponents)
-
-        summary = {
-            "held_out": _scores(trials, exponents),
-            "test": _scores([Holdout(model, data.test)], exponents),
-            **_description(data, counts, exponents),
-        }
-        notes += _findings(data, summary)
+        summary = (fit_unlabelled if request.state is None else _fit_chain)(request, scratch, notes)
         summary |= {"notes": notes, "settings": request.as_json()}
         write_json(scratch / files.SUMMARY, summary)
     return Fit(folder / files.SCENARIO, notes, summary)
+
+
+def _fit_chain(request: Request, folder: Path, notes: list[str]) -> dict[str, Any]:
+    data = read_dataset(request, notes)
+    needed_bytes = 32 * len(data.test) * (len(data.state_names) + len(data.codings))
+    require_memory("Scoring the fit", needed_bytes, scales_with="test epochs", count=len(data.test))
+    counts = Counts.of(data.training, len(data.state_names), data.alphabets)
+    _require_moves(request, data, counts)
+    trials = held_out_trials(data.training, counts, data.alphabets)
+    exponents = calibrate(trials, freshness(data.training), counts.changes)
+    model = counts.model(data.alphabets)
+    files.write_replay(folder, data, model, exponents)
+
+    summary = {
+        "held_out": _scores(trials, exponents),
+        "test": _scores([Holdout(model, data.test)], exponents),
+        **_description(data, counts, exponents),
+    }
+    notes += _findings(data, summary)
+    return summary
 
 
 def _require_moves(request: Request, data: Dataset, counts: Counts) -> None:

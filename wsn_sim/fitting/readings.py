@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from wsn_sim.errors import InputError
-from wsn_sim.fitting.channels import Channel, read_channels
+from wsn_sim.fitting.channels import Channel, read_channels, require_matches
 from wsn_sim.fitting.epochs import Epochs, find_epochs
 from wsn_sim.fitting.log import Log, read_log
 from wsn_sim.fitting.request import Request
@@ -29,4 +29,5 @@ def read_readings(request: Request, notes: list[str]) -> LogReadings:
     if (rows := np.count_nonzero(~log.is_test)) < MIN_TRAINING_EPOCHS:
         raise InputError(f"{log.first.path}: {rows} training row(s) are too few to fit a model.")
     state_cells, channels = read_channels(log, request, notes)
+    require_matches(request, channels, [log])
     return LogReadings(log, channels, find_epochs(log, channels, request.period_s, notes), state_cells)

@@ -22,6 +22,12 @@ class Request(Options):
             raise InputError(f"{max(paths, key=paths.count)} is given twice. A file may be used once only.")
         if bool(self.test) + (self.test_from is not None) + (self.test_share is not None) > 1:
             raise InputError("Give only one of --test, --test-from and --test-share.")
+        if self.state is not None and (self.tolerance or self.node_per_file):
+            raise InputError(
+                "--tolerance and --node-per-file are for a log without labels. Leave out --state."
+            )
+        if self.node_per_file and (self.node or self.test):
+            raise InputError("With --node-per-file every file is one node. Leave out --node and --test.")
         if self.test_share is not None and not 0 < self.test_share < 1:
             raise InputError(f"--test-share must lie between 0 and 1, and {self.test_share} does not.")
         if self.bins not in range(2, MAX_BINS + 1):

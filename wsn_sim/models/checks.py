@@ -100,11 +100,13 @@ class Arrays:
         array /= sums
         return array
 
-    def names(self, name: str, count: int) -> list[str] | None:
+    def names(self, name: str, count: int, may_repeat: bool = False) -> list[str] | None:
         if name not in self:
             return None
         names = np.ravel(self._arrays[name]).astype(str).tolist()
-        if len(names) != count or len(set(names)) != count:
+        if may_repeat and len(names) != count:
+            raise self.error(f"{name} should be {count} names; it has {len(names)}.")
+        if not may_repeat and (len(names) != count or len(set(names)) != count):
             raise self.error(f"{name} should be {count} different names; it has {len(set(names))}.")
         return names
 

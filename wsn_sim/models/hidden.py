@@ -108,6 +108,9 @@ class Hidden(Process):
 
     #: Keys of [encoder] that every scheme uses for this kind of process, beyond its usual ones.
     encoder_keys: tuple[str, ...] = ()
+    #: Whether readings have tolerances. Nodes then fit messages to the network's frames, and `on_change`
+    #: has a deadband that needs no tuning.
+    has_tolerances: bool = False
 
     @property
     @abstractmethod

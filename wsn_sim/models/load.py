@@ -16,6 +16,7 @@ from wsn_sim.models import generators, linear_generators
 from wsn_sim.models.checks import Arrays
 from wsn_sim.models.load_discrete import load_chain, load_field
 from wsn_sim.models.load_linear import load_linear
+from wsn_sim.models.load_log import load_log
 from wsn_sim.models.model import AnyModel
 from wsn_sim.models.settings import ARRAY_KEYS, LINEAR_GENERATORS, ModelSettings
 from wsn_sim.models.source import Source
@@ -27,6 +28,7 @@ LOADERS: dict[str, Callable[[Source], AnyModel]] = {
     "transition": load_chain,
     "dynamics": load_linear,
     "measurement": load_linear,
+    "channel_tolerance": load_log,
 }
 
 

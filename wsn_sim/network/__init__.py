@@ -15,6 +15,7 @@ from wsn_sim.network.settings import EnergySettings, FaultSettings, NetworkSetti
 if TYPE_CHECKING:
     from wsn_sim.network.capacity import frame_message_bits as frame_message_bits
     from wsn_sim.network.capacity import largest_message_bits as largest_message_bits
+    from wsn_sim.network.capacity import transit_s as transit_s
     from wsn_sim.network.deployment import Deployment as Deployment
     from wsn_sim.network.deployment import deploy as deploy
     from wsn_sim.network.fates import DELIVERED as DELIVERED
@@ -35,7 +36,7 @@ __all__ = ["EnergySettings", "FaultSettings", "NetworkSettings"]
 
 # Loaded on first use, so that reading a scenario does not wait for NumPy and SimPy.
 _LAZY = {
-    "capacity": ("frame_message_bits", "largest_message_bits"),
+    "capacity": ("frame_message_bits", "largest_message_bits", "transit_s"),
     "deployment": ("Deployment", "deploy"),
     "fates": ("DELIVERED", "FATES", "PENDING", "UNSAMPLED", "Fates"),
     "network": ("Network",),

@@ -10,6 +10,7 @@ from wsn_sim.errors import InputError
 from wsn_sim.network.plan import plan_frames
 from wsn_sim.network.topology import Topology
 from wsn_sim.network.traffic import Traffic
+from wsn_sim.units import TICKS_PER_SECOND
 from wsn_sim.wire import MessageEnds, RecordFormat
 
 # Far beyond any sensor's message; it only ends the search on a very fast link.
@@ -71,6 +72,20 @@ def frame_message_bits(topology: Topology, tag_bits: int = 0, self_delimiting: b
         if not bits.any():
             return bits
         header_bytes += 1
+
+
+def transit_s(topology: Topology, bits: Ints) -> float:
+    """From an epoch's start until messages of `bits` (K,) have surely arrived, if they meet no queue."""
+    records = RecordFormat.of([None] * len(bits), shared_frames=topology.shares_frames)
+    plan = plan_frames(topology, _steady_traffic(records, bits, may_be_silent=True))
+    radio = topology.new_radio()
+    radio.arrange(plan.load, plan.jitter_ticks, 0)
+    frames = [(node, frame) for node in plan.load.routes.order for frame in plan.load.frames[node]]
+    hop = max((radio.longest_send_ticks(node, frame.sizes[:1]) for node, frame in frames), default=0)
+    hops = max(*topology.routes.hops[: len(bits)], 1)
+    holds = (hops - 1) * radio.longest_hold_ticks() if topology.settings.relay != "forward" else 0
+    batch = (topology.timing.batch - 1) * topology.timing.period_ticks
+    return (batch + plan.jitter_ticks + hops * (hop + radio.delay_ticks) + holds) / TICKS_PER_SECOND
 
 
 def _refuse_if_hopeless(topology: Topology) -> None:

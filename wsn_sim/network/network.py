@@ -84,11 +84,12 @@ class Network:
             raise InputError("The encoder made a message longer than the max_bits that frames were cut for.")
         self._schedule_samples(first_epoch, records)
         timing = plan.topology.timing
-        if first_epoch + len(records.bits) == timing.epochs and timing.batch > 1:
+        next_epoch = first_epoch + len(records.bits)  # past the run's end, if nodes send what was waiting
+        if next_epoch >= timing.epochs and timing.batch > 1:
             # The sensors go on waking, so the last batches leave at their usual turns.
             silence = np.full((timing.batch - 1, records.bits.shape[1]), -1)
             self._schedule_samples(
-                timing.epochs, Records(silence, silence, np.zeros((*silence.shape, 1), np.uint8))
+                next_epoch, Records(silence, silence, np.zeros((*silence.shape, 1), np.uint8))
             )
 
     def _schedule_samples(self, first_epoch: int, records: Records) -> None:

@@ -13,6 +13,7 @@ from wsn_sim.reporting import (
     design_page,
     linear_design_page,
     linear_run_page,
+    log_run_page,
     plan_page,
     run_figures,
     run_page,
@@ -45,6 +46,7 @@ _KINDS = {
 _OWN_PAGES: dict[tuple[str, str], _Kind] = {
     ("run", "linear"): _Kind("summary.json", run_figures.brief, linear_run_page.page),
     ("design", "linear"): _Kind("design.json", linear_design_page.brief, linear_design_page.page),
+    ("run", "log"): _Kind("summary.json", log_run_page.brief, log_run_page.page),
 }
 
 

@@ -72,3 +72,21 @@ def read_epoch_means(folder: Path, span: int) -> pl.DataFrame:
     with _reading(path := folder / "epochs.parquet"):
         groups = pl.scan_parquet(path, glob=False).group_by(group=pl.col("epoch") // span)
         return groups.agg(scores.mean()).sort("group").collect()
+
+
+def read_channels(folder: Path) -> pl.DataFrame:
+    with _reading(path := folder / "channels.csv"):
+        channels = read_csv(path, text=("node", "channel"))
+        return channels.with_columns(pl.exclude("node", "channel").cast(pl.Float64))
+
+
+def read_log_excerpt(folder: Path) -> pl.DataFrame:
+    with _reading(path := folder / "excerpt.parquet"):
+        return pl.read_parquet(path, glob=False)
+
+
+def read_sendings(folder: Path, epochs: int) -> pl.DataFrame:
+    """The messages of the first replication's first epochs."""
+    with _reading(path := folder / "messages.parquet"):
+        messages = pl.scan_parquet(path, glob=False).filter(pl.col("epoch") < epochs, replication=0)
+        return messages.select("epoch", pl.col("sensor", "outcome").cast(pl.String)).collect()

@@ -71,6 +71,18 @@ def prefixed(value: float, unit: str) -> tuple[float, str]:
 seconds, joules, bits = _with_unit("s"), _with_unit("J"), _with_unit("bit")
 
 
+def duration(value_s: float) -> str:
+    """In the largest unit that gives a whole number.
+
+    >>> duration(600), duration(86400), duration(90)
+    ('10 min', '24 h', '90 s')
+    """
+    for size_s, unit in ((3600, "h"), (60, "min")):
+        if value_s >= size_s and value_s % size_s == 0:
+            return f"{number(value_s / size_s)} {unit}"
+    return seconds(value_s)
+
+
 def days(value: float | None) -> str:
     return NOTHING if value is None else counted(value, "day")
 
@@ -118,6 +130,9 @@ MEASURES = {
     **{f"{who}accuracy": Measure("Accuracy", percent) for who in ("", "exact_", "prior_")},
     **{f"{who}log_loss": Measure("Log loss (nats)", number) for who in ("", "exact_", "prior_")},
     **{f"{who}rmse": Measure("Root mean square error", number) for who in ("", "exact_", "prior_")},
+    "within_tolerance": Measure("Readings within tolerance", percent),
+    "rmse_tolerances": Measure("Error in tolerances, root mean square", number),
+    "interval_coverage": Measure("Inside the 90% interval", percent),
     "events": Measure("Events", number),
     **{f"{who}missed_share": Measure("Events missed", percent) for who in ("", "exact_")},
     **{f"{who}detection_delay_s": Measure("Delay to detect", seconds) for who in ("", "exact_")},

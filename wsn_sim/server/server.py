@@ -13,6 +13,7 @@ from wsn_sim.server.listening import Arrivals, EvidenceSheet, Listener
 from wsn_sim.server.messages import MessageListener
 from wsn_sim.server.silence import silence_listener
 from wsn_sim.server.tracks import TrackListener
+from wsn_sim.server.within_tolerance import ToleranceListener
 from wsn_sim.threads import one_thread
 from wsn_sim.wire import FrameReader, Frames, Heard
 
@@ -21,6 +22,7 @@ LISTENERS: dict[str, Callable[[NetworkDesign, Ints], Listener]] = {
     "messages": MessageListener,
     "silence": silence_listener,
     "tracks": TrackListener,
+    "tolerance": ToleranceListener,
 }
 
 

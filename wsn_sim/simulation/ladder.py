@@ -11,6 +11,7 @@ from wsn_sim.errors import InputError
 from wsn_sim.models.hidden import Estimate
 from wsn_sim.simulation.engine import simulate
 from wsn_sim.simulation.measures import information_lost
+from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup, set_up
 from wsn_sim.simulation.world import Truth
 from wsn_sim.threads import one_thread
@@ -19,6 +20,8 @@ _MOST_MESSAGES = 2**18
 _REFERENCE_FIGURES = (
     "information_lost",
     "kl_mean",
+    "within_tolerance",
+    "rmse_tolerances",
     "payload_bits",
     "frame_share",
     "air_bits",
@@ -61,6 +64,7 @@ def ladder(setup: Setup, truth: Truth, through_network: Estimate) -> dict[str, A
         ],
         "epsilon": _epsilon(setup, truth),
         "raw": _raw_beside(setup, len(truth.epochs)),
+        "on_change": _on_change_beside(setup, len(truth.epochs)),
     }
 
 
@@ -95,12 +99,25 @@ def _epsilon(setup: Setup, truth: Truth) -> float | None:
 def _raw_beside(setup: Setup, epochs: int) -> dict[str, Any] | None:
     """Raw readings over the same network for the same epochs; None if that is this very run."""
     design = setup.design
-    is_raw = all(scheme.name == "raw" and scheme.pace.send_share == 1 for scheme in set(design.schemes))
+    is_raw = all(scheme.is_raw for scheme in set(design.schemes))
     if is_raw and (design.every == 1).all():
         return None
+    return _reference(setup.scenario.with_raw_readings(), epochs)
+
+
+def _on_change_beside(setup: Setup, epochs: int) -> dict[str, Any] | None:
+    """The same for sending on change by this run's tolerance, where the readings have one."""
+    if not setup.world.model.hidden.has_tolerances or set(setup.design.names) <= {"on_change", "off"}:
+        return None
+    encoder = setup.scenario.encoder
+    own_schemes = {f"encoder.nodes.{name}.scheme": None for name in encoder.nodes}
+    return _reference(setup.scenario.with_values(own_schemes | {"encoder.scheme": "on_change"}), epochs)
+
+
+def _reference(scenario: Scenario, epochs: int) -> dict[str, Any]:
     try:
-        raw = set_up(setup.scenario.with_raw_readings().with_values({"epochs": epochs}))
-        figures = simulate(raw).figures
+        figures = simulate(set_up(scenario.with_values({"epochs": epochs}))).figures
     except InputError as error:
         return {"refused": str(error)}
-    return {name: figures[name] for name in _REFERENCE_FIGURES} | {"relay": raw.scenario.network.relay}
+    known = {name: figures[name] for name in _REFERENCE_FIGURES if name in figures}
+    return known | {"relay": scenario.network.relay}

@@ -11,11 +11,13 @@ import polars as pl
 from wsn_sim.encoders.plugin import encoder_class
 from wsn_sim.errors import InputError
 from wsn_sim.folders import write_json
+from wsn_sim.models.hidden_log import HiddenLog
 from wsn_sim.parquet import ParquetLog
 from wsn_sim.server.frame_log import frames_table
 from wsn_sim.simulation.engine import simulate
 from wsn_sim.simulation.ladder import ladder, ladder_epochs
 from wsn_sim.simulation.latencies import Latencies
+from wsn_sim.simulation.log_files import LogFiles
 from wsn_sim.simulation.logs import EPOCHS_FILE, MESSAGES_FILE, Logs
 from wsn_sim.simulation.measures import Figures, Outcome
 from wsn_sim.simulation.observers import Answered, Observer
@@ -23,7 +25,7 @@ from wsn_sim.simulation.paths import Paths
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup, set_up
 from wsn_sim.simulation.summary import description, mean_breakdowns, provenance, remarks, summarised
-from wsn_sim.simulation.world import World
+from wsn_sim.simulation.world import World, model_of
 from wsn_sim.spreadsheet import write_csv
 from wsn_sim.threads import one_thread
 from wsn_sim.units import TICKS_PER_SECOND
@@ -36,6 +38,8 @@ FRAMES_FILE = "frames.parquet"
 DESIGN_FILE = "network-design.npz"
 _MESSAGE_LOG_BYTES = 4  # at the least, after compression
 _EPOCH_LOG_BYTES = 30
+#: What writes the further files of a kind of hidden process.
+_OWN_FILES: dict[type, type[LogFiles]] = {HiddenLog: LogFiles}
 
 
 class Extras(NamedTuple):
@@ -45,7 +49,7 @@ class Extras(NamedTuple):
     pcap: bool = False
     save_frames: bool = False
 
-    def files(self) -> list[str]:
+    def files(self, scenario: Scenario) -> list[str]:
         """All of the run's files."""
         names = ["summary.json", EPOCHS_FILE, MESSAGES_FILE, "nodes.csv", "scenario.toml", "excerpt.npz"]
         if self.save_posteriors:
@@ -54,6 +58,8 @@ class Extras(NamedTuple):
             names.append(PCAP_FILE)
         if self.save_frames:
             names += [FRAMES_FILE, DESIGN_FILE]
+        if own := _OWN_FILES.get(type(model_of(scenario).hidden)):
+            names += own.names(self.save_posteriors)
         return names
 
 
@@ -108,6 +114,8 @@ def write_run(
     replications = _Replications()
     with ExitStack() as files:
         observers = [Logs(folder, setup, files), paths, _Progress(setup, watcher)]
+        if own := _OWN_FILES.get(type(setup.world.model.hidden)):
+            observers.append(own(folder, setup, files, extras.save_posteriors))
         if extras.save_frames:
             observers.append(_FrameLog(files.enter_context(ParquetLog(folder / FRAMES_FILE))))
         for replication in range(scenario.replications):

@@ -18,13 +18,19 @@ class Senders:
             scheme.node_end(place) for scheme, place in zip(design.schemes, design.places(), strict=True)
         ]
         self._every = design.every.tolist()
+        self._overtime = [scheme.pace.overtime_epochs for scheme in design.schemes]
+        self._last_epoch = setup.world.epochs - 1
         self._sensors = setup.world.model.sensors
         self._format = setup.plan.frame_format.records
         self._max_bits = setup.encoder.max_bits
         self._sent = np.zeros(len(self._nodes), np.int64)
 
     def records(self, epochs: Ints, readings: Windows) -> Records:
-        made = [self._encoded(number, epochs, readings) for number in range(len(self._nodes))]
+        """A row for each epoch. The run's last block has more, if any node needs overtime."""
+        if epochs[-1] == self._last_epoch and any(self._overtime):
+            made = self._encoded_with_overtime(epochs, readings)
+        else:
+            made = [self._encoded(number, epochs, readings) for number in range(len(self._nodes))]
         bits = np.column_stack([messages.bits for messages in made])
         if self._max_bits is not None and bits.max() > self._max_bits:
             raise InputError(f"encoder.max_bits is {self._max_bits}, and a message took {bits.max()} bits.")
@@ -35,6 +41,16 @@ class Senders:
         self._sent = counts[-1]
         tags = (counts - 1) % SEQUENCE_NUMBERS + 1
         return self._format.write(tags, np.maximum(bits, SILENT), data, sends=bits != SILENT)
+
+    def _encoded_with_overtime(self, epochs: Ints, readings: Windows) -> list[Messages]:
+        more = max(self._overtime)
+        epochs = epochs[0] + np.arange(len(epochs) + more)
+        readings = np.pad(readings, ((0, more), (0, 0), (0, 0)), constant_values=self._sensors.missing_value)
+        made = []
+        for number, overtime in enumerate(self._overtime):
+            is_awake = epochs <= self._last_epoch + overtime
+            made.append(self._encoded(number, epochs[is_awake], readings[is_awake]).scattered(is_awake))
+        return made
 
     def _encoded(self, number: int, epochs: Ints, readings: Windows) -> Messages:
         node = self._nodes[number]

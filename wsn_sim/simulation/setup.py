@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsn_sim.encoders.designing import design_schemes
-from wsn_sim.encoders.request import Request
+from wsn_sim.encoders.request import MessageRoom, Request
 from wsn_sim.encoders.scheme import TAG_BITS, Design
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.limits import require_memory
@@ -15,14 +15,17 @@ from wsn_sim.network import (
     NetworkSpec,
     Topology,
     Traffic,
+    frame_message_bits,
     largest_message_bits,
     place_network,
     plan_network,
+    transit_s,
 )
 from wsn_sim.server import NetworkDesign
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.world import World
 from wsn_sim.threads import one_thread
+from wsn_sim.tolerance.tables import USUAL_MAX_BITS
 from wsn_sim.watcher import Watcher
 from wsn_sim.wire import RecordFormat
 
@@ -97,6 +100,7 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
         settings=encoder,
         sensor_settings=encoder.by_sensor(topology.names[: world.model.sensors.count]),
         summing=summing,
+        room=_message_room(topology) if world.model.hidden.has_tolerances else None,
         on_progress=show_progress,
     )
     design = design_schemes(request)
@@ -119,6 +123,12 @@ def topology_of(scenario: Scenario, world: World) -> Topology:
         warmup_epochs=scenario.warmup_epochs(world.epochs),
     )
     return place_network(spec)
+
+
+def _message_room(topology: Topology) -> MessageRoom:
+    frame_bits = frame_message_bits(topology)
+    longest = np.minimum(frame_bits, USUAL_MAX_BITS)
+    return MessageRoom(tuple(frame_bits.tolist()), transit_s(topology, longest))
 
 
 def _history(scenario: Scenario, world: World) -> int:

@@ -1,0 +1,148 @@
+"""The records that a node runs from (its design) and keeps (its state). Each is a C struct."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wsn_sim.arrays import Bytes
+
+Record = Any  # one element of an array of these types; compiled code reads its fields as attributes
+Records = NDArray[Any]
+
+USUAL_MAX_BITS = 242 * 8  # of a stretch, where the radio sets no limit: the largest LoRaWAN payload
+
+MEANS = 6  # running means of each channel
+DAY_SLOTS = 24
+SIGNED_INPUTS = MEANS + 3  # inputs that change sign when the readings do: the means and the daily profile
+INPUTS = SIGNED_INPUTS + 2  # and those that do not: roughness, and a constant
+HIDDEN = 12
+SHAPES = 2  # curves that a forecast adds to its offset
+TERMS = 1 + SHAPES
+
+SURVIVORS = 6  # paths kept for each channel
+SIZE_CLASSES = 4  # of a path's last move: none yet, one level, two, more
+AGE_CLASSES = 12  # of the time since then
+DECISIONS = 11  # kinds of yes or no in a path's code; `path_code` names them
+
+# Rounds a reading to a whole number of steps, its *level*. Levels near the centre have the shorter code.
+GRID = np.dtype([("step", "i4"), ("centre", "i4"), ("near_bits", "u1"), ("far_bits", "u1")], align=True)
+
+NODE = np.dtype(
+    [
+        ("max_bits", "i4"),  # of a message
+        ("span", "i4"),  # the most epochs that one message may tell of; 1 means no waiting
+        ("shortest_silence", "i4"),  # epochs to the first heartbeat
+        ("longest_silence", "i4"),  # each further one doubles the wait, up to this
+        ("patience", "i4"),  # epochs without a reading before a channel is called absent
+        ("day_epochs", "i4"),  # 0 for no daily profile
+        ("shape_epochs", "i4", SHAPES),  # the lead at which each curve is half way
+        ("mean_shifts", "u1", MEANS),  # each mean forgets 2^-shift an epoch
+        ("counter_bits", "u1"),
+        ("backoff_bits", "u1"),
+        ("length_bits", "u1"),
+        ("repeats", "u1"),  # further messages after each that has news
+        ("forecasts", "u1"),  # 0: the server holds the last reading
+        ("may_be_coarse", "u1"),  # a snapshot can be too long for a message
+    ],
+    align=True,
+)
+
+CHANNEL = np.dtype(
+    [
+        ("bound", "i4"),
+        ("fine", GRID),  # for snapshots
+        ("coarse", GRID),  # for paths
+        ("knees", "i4", INPUTS - 1),  # the size at which each input is half way to its limit
+        ("hidden_weights", "i2", (INPUTS, HIDDEN)),
+        ("output_weights", "i2", (HIDDEN, TERMS)),
+        ("direct_weights", "i2", (SIGNED_INPUTS, TERMS)),
+        ("chances", "u2", (SIZE_CLASSES, AGE_CLASSES, DECISIONS)),  # of a yes, in 4,096ths
+    ],
+    align=True,
+)
+
+# What the server holds for a channel: a reading, or MISSING, and how it is expected to move.
+FORECAST = np.dtype([("reading", "i4"), ("terms", "i1", TERMS)], align=True)
+
+NODE_STATE = np.dtype(
+    [
+        ("age", "i4"),  # epochs since the forecasts were made
+        ("promise", "i4"),  # the age by which the next message is due
+        ("recorded", "i4"),  # epochs in the paths
+        ("waited", "i4"),  # epochs for which the server has been wrong
+        ("shadow_age", "i4"),  # epochs since sending on change would have spoken
+        ("phase", "i4"),  # epochs into the node's own day, which starts when the node does
+        ("credit", "i2"),  # frames saved against sending on change, in twentieths
+        ("days", "u1"),
+        ("counter", "u1"),
+        ("backoff", "u1"),
+        ("repeats_left", "u1"),
+        ("has_read", "u1"),  # since the last message
+        ("generation", "u1"),  # which half of the paths is current
+    ],
+    align=True,
+)
+
+CHANNEL_STATE = np.dtype(
+    [
+        ("last", "i4"),  # the latest reading
+        ("missed", "i4"),  # epochs since then
+        ("shadow", "i4"),  # what the server would hold if the node sent on change
+        ("held", FORECAST),
+        ("distances", "i4", MEANS),  # of the reading from each running mean
+        ("roughness", "i4"),  # the mean size of a change
+        ("slot_change", "i4"),  # since this slot of the day began
+        ("profile", "i1", DAY_SLOTS),  # the mean change in each slot
+    ],
+    align=True,
+)
+
+# One way through a channel's tolerances, with the arithmetic coder that has written it so far.
+PATH = np.dtype(
+    [
+        ("cost", "i4"),  # in sixteenths of a bit; -1 for a free place
+        ("level", "i4"),
+        ("age", "i4"),  # epochs since the last move
+        ("position", "i4"),  # bits written
+        ("pending", "i4"),  # bits that are owed, and depend on the next one
+        ("low", "u2"),
+        ("high", "u2"),
+        ("move", "i1"),  # the last move, cut to the size classes
+        ("absent", "u1"),
+        ("parent", "u1"),
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class NodeDesign:
+    node: Records  # (1,) of NODE
+    channels: Records  # (C,) of CHANNEL
+
+    def setting(self, name: str) -> int:
+        return int(self.node[name][0])
+
+    @property
+    def used_bytes(self) -> int:
+        """Of the tables, without the parts that this node never reads."""
+        unused = (
+            []
+            if self.setting("forecasts")
+            else ["knees", "hidden_weights", "output_weights", "direct_weights"]
+        )
+        unused += ["chances"] if self.setting("span") == 1 else []
+        return self.node.nbytes + self.channels.nbytes - sum(self.channels[name].nbytes for name in unused)
+
+    @property
+    def max_bytes(self) -> int:
+        return -(-self.setting("max_bits") // 8)
+
+
+class Paths(NamedTuple):
+    """Two generations, since each epoch's paths are made from the last's. Unused when the span is 1."""
+
+    heads: Records  # (2, C, SURVIVORS + 1) of PATH; the last of each row is working space
+    bits: Bytes  # (2, C, SURVIVORS, bytes)
