@@ -20,6 +20,8 @@ def _opening(study: Record) -> str:
     measured = [row for row in rows_of(study) if row[LOST] is not None]
     tried = [row for row in measured if not row.is_reference]
     across = f"{counted(len(study['rows']), 'setting')} of {' and '.join(map(short, study['varied']))}"
+    if measured and measured[0].error_name != LOST:
+        return " ".join([_tolerance_opening(across, tried), *_on_change(measured), *_failures(study)])
     said = [f"Across {across}, {_range_of_losses(tried)}.", *_fewest_bits(tried)]
     if raw := [row for row in measured if row.scheme == "raw" and not row.is_ours]:
         loss = _span(raw, LOST, words.loss)
@@ -29,9 +31,19 @@ def _opening(study: Record) -> str:
         row = min(thesis, key=lambda row: row[LOST])
         size = counted(row["payload_bits"], "bit")
         said.append(f"The thesis's method at its best here takes {size} and loses {words.loss(row[LOST])}.")
-    if failed := sum(row["figures"] is None for row in study["rows"]):
-        said.append(f"{counted(failed, 'setting')} could not run.")
-    return " ".join(said)
+    return " ".join(said + _failures(study))
+
+
+def _tolerance_opening(across: str, rows: Sequence[Row]) -> str:
+    return (
+        f"Across {across}, {_span(rows, 'within_tolerance', percent)} of readings were within tolerance, "
+        f"for {_span(rows, 'frame_share', percent)} of the frames that raw readings take."
+    )
+
+
+def _failures(study: Record) -> list[str]:
+    failed = sum(row["figures"] is None for row in study["rows"])
+    return [f"{counted(failed, 'setting')} could not run."] if failed else []
 
 
 def _on_change(rows: Sequence[Row]) -> list[str]:
@@ -39,10 +51,10 @@ def _on_change(rows: Sequence[Row]) -> list[str]:
     rivals = [row for row in rows if row.scheme == "on_change"]
     if not rivals:
         return []
-    said = (
-        f"Sending on change speaks in {_span(rivals, 'send_share', percent)} of epochs and loses "
-        f"{_span(rivals, LOST, words.loss)}"
-    )
+    outcome = f"loses {_span(rivals, LOST, words.loss)}"
+    if rivals[0].error_name != LOST:
+        outcome = f"keeps {_span(rivals, 'within_tolerance', percent)} within tolerance"
+    said = f"Sending on change takes {_span(rivals, 'frame_share', percent)} of the frames and {outcome}"
     ours = [row for row in rows if row.is_ours and not row.is_reference]
     if beaten := sum(any(_beats(rival, row) for rival in rivals) for row in ours):
         said += (
@@ -110,7 +122,10 @@ def page(study: Record, _folder: Path) -> Page:
         f"The grey band is the frontier: the least loss found at each cost. {study_rows.intervals(study)}"
     )
     sections = [
-        Section("Information lost", [reading, *charts] if charts else []),
+        Section(
+            "The error" if any(row["rmse_tolerances"] for row in rows) else "Information lost",
+            [reading, *charts] if charts else [],
+        ),
         Section("Every setting", [study_rows.table(rows, study["varied"], COLUMNS)]),
         Section(_REMARKS, remarks),
         provenance(study, study_rows.facts(study)),

@@ -80,7 +80,9 @@ def page(study: Record, _folder: Path) -> Page:
     else:
         sections.append(Section("The nearest designs", table(others)))
     folded = table(frontier, "The frontier") + table(rows, "Every design tried")
-    folded += [replace(notes, folded="Notes on single designs") for notes in study_rows.row_notes(rows, study)]
+    folded += [
+        replace(notes, folded="Notes on single designs") for notes in study_rows.row_notes(rows, study)
+    ]
     sections += [Section("In detail", folded), provenance(study, study_rows.facts(study))]
     notes = list(dict.fromkeys(study_rows.notes(study) + (best.record["notes"] if best else [])))
     return Page(

@@ -96,7 +96,7 @@ def _what_to_do(study: Record, best: Row) -> str:
     off = [node["name"] for node in nodes if node["settings"].get("off")]
     on = [node for node in nodes if node["name"] not in off]
     who = f"{len(on):,} of the {len(nodes):,} sensors" if off else "every sensor"
-    said = f"Use {who}, with {study_rows.described(best.shared_values)}."
+    said = f"Use {who}, with the scheme {study_rows.described(best.shared_values)}."
     if off:
         said += f" Leave out {_some(off)}: the limits hold without {'it' if len(off) == 1 else 'them'}."
     if best.scheme == "on_change":
@@ -110,16 +110,7 @@ def _what_it_buys(study: Record, best: Row) -> str:
         "sending on change": named_row(study, "on_change"),
     }
     others = {name: row for name, row in references.items() if row and row.values != best.values}
-    said = []
-    if lifetime := best["lifetime_days"]:
-        against = [
-            _times(lifetime / row["lifetime_days"], name)
-            for name, row in others.items()
-            if row["lifetime_days"]
-        ]
-        said.append(
-            f"The first battery lasts {words.days(lifetime)}{': ' if against else ''}{_and(against)}."
-        )
+    said = [_lifetime(best, others)] if best["lifetime_days"] else []
     cost = study["minimize"]
     raw = others.get("raw readings")
     if cost in _OBJECTIVES and raw and raw[cost]:
@@ -127,8 +118,20 @@ def _what_it_buys(study: Record, best: Row) -> str:
     return " ".join(said)
 
 
-def _times(ratio: float, reference: str) -> str:
-    return f"{'' if abs(ratio - 1) < _ALIKE else f'{number(ratio)} times '}as long as with {reference}"
+def _lifetime(best: Row, others: dict[str, Row]) -> str:
+    lasts = f"The first battery lasts {words.days(best['lifetime_days'])}"
+    gains = {
+        name: best["lifetime_days"] / row["lifetime_days"]
+        for name, row in others.items()
+        if row["lifetime_days"]
+    }
+    if not gains:
+        return f"{lasts}."
+    if all(abs(gain - 1) < _ALIKE for gain in gains.values()):
+        return f"{lasts}, as it does with {_and(list(gains))}: sending is not what drains it."
+    return (
+        f"{lasts}: {_and([f'{number(gain)} times as long as with {name}' for name, gain in gains.items()])}."
+    )
 
 
 def _what_to_expect(study: Record, best: Row) -> str:
@@ -171,7 +174,7 @@ def comparison(study: Record, best: Row) -> Table:
     rows = [
         [MEASURES[name].label, *(row.shown(name) for row in shown.values())]
         for name in _COMPARED
-        if best[name] is not None
+        if best.has(name)
     ]
     caption = "The plan's figures are from its confirmation, and the others' from the search's seed."
     if best.record["about"]["replayed"] and "nodes" in study:

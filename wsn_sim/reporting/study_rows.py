@@ -113,6 +113,10 @@ class Row:
         """The figure that says how far out the server is, for this kind of model."""
         return LOST if self["rmse_tolerances"] is None else "rmse_tolerances"
 
+    def has(self, name: str) -> bool:
+        """Whether a figure is worth showing. A log's owner asked for tolerances, and not for information."""
+        return self[name] is not None and (name != LOST or self.error_name == LOST)
+
     @property
     def error(self) -> Any:
         return self[self.error_name]
@@ -135,7 +139,7 @@ class Row:
 
     @property
     def details(self) -> str:
-        lines = (f"{MEASURES[name].label}: {self.shown(name)}" for name in _HOVERED if self[name] is not None)
+        lines = (f"{MEASURES[name].label}: {self.shown(name)}" for name in _HOVERED if self.has(name))
         return "\n".join([self.name, *lines])
 
 
@@ -167,7 +171,7 @@ def table(rows: Sequence[Row], varied: Sequence[str], columns: dict[str, str], f
         keys = [key for key in keys if key not in shared]
         if common := described({key: rows[0].values.get(key) for key in shared}):
             caption = f"In every row, {common}. {caption}"
-    columns = {name: label for name, label in columns.items() if any(row[name] is not None for row in rows)}
+    columns = {name: label for name, label in columns.items() if any(row.has(name) for row in rows)}
 
     def cells(row: Row) -> list[Cell]:
         values = row.values | {SCHEME: row.scheme + " (ref.)" * row.is_reference or None}
@@ -212,13 +216,16 @@ def intervals(study: Record) -> str:
     return said + " A dotted bar reaches zero." * is_cut
 
 
+def _model(about: Record) -> str:
+    sizes = {"state": about["states"], "channel": about.get("channels"), "sensor": about["sensors"]}
+    return ", ".join(words.counted(count, noun) for noun, count in sizes.items() if count)
+
+
 def facts(study: Record) -> list[list[str]]:
     """What the rows were run on, with every value that occurs."""
     abouts = [row["about"] for row in study["rows"] if row["about"]]
     described = {
-        "Model": [
-            f"{words.counted(a['states'], 'state')}, {words.counted(a['sensors'], 'sensor')}" for a in abouts
-        ],
+        "Model": list(map(_model, abouts)),
         "Time": [f"{words.counted(a['epochs'], 'epoch')} of {words.seconds(a['period_s'])}" for a in abouts],
         "Network": [f"{words.radio(a)}, layout {a['layout']}" for a in abouts],
     }

@@ -75,7 +75,9 @@ class Family:
         return dict(self.settings).get(key)
 
     def with_value(self, key: str, value: Any) -> Self:
-        return replace(self, settings=frozenset((dict(self.settings) | {key: value}).items()))
+        """None takes the key away."""
+        settings = dict(self.settings) | {key: value}
+        return replace(self, settings=frozenset(pair for pair in settings.items() if pair[1] is not None))
 
     def shifted(self, names: Sequence[str], rungs: int) -> Self:
         shifts = dict(self.shifts)
