@@ -227,6 +227,22 @@ def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
     assert result.summary["information_lost"] == pytest.approx(epochs["kl"].sum() / epochs["kl_prior"].sum())
 
 
+def test_a_log_with_tolerances_is_planned_and_compared_in_its_own_terms(tmp_path):
+    walk = np.cumsum(np.random.default_rng(0).normal(0, 0.08, 4000))
+    log = {"time": 600 * np.arange(4000), "heat": 20 + walk}
+    scenario = wsn_sim.fit(log, tolerance={"heat": 0.3}, out=tmp_path / "fit").scenario_path
+    lossy = {"network.radio": "link", "network.loss": 0.1}
+    result = plan(scenario, min_within=0.95, minimize="frames", set=lossy)
+    fresh = wsn_sim.run(result.best, set={"seed": 7})
+    assert fresh["within_tolerance"] >= 0.95 and fresh["frame_share"] < 0.3
+
+    wsn_sim.compare(scenario, {"encoder.tolerance": [1, 2]}, tmp_path / "out", jobs=1)
+    study = json.loads((tmp_path / "out/study.json").read_text())
+    rivals = [row for row in study["references"] if row["values"]["encoder.scheme"] == "on_change"]
+    assert [row["values"]["encoder.deadband"] for row in rivals] == [1, 2]
+    assert "of readings were within tolerance" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
 def test_a_few_events_cannot_support_a_small_limit_on_missing_them(tmp_path):
     door = fitted_door(tmp_path, changes=0.02)
     result = plan(door, max_missed=0.01)

@@ -37,7 +37,7 @@ def _opening(study: Record) -> str:
 def _tolerance_opening(across: str, rows: Sequence[Row]) -> str:
     return (
         f"Across {across}, {_span(rows, 'within_tolerance', percent)} of readings were within tolerance, "
-        f"for {_span(rows, 'frame_share', percent)} of the frames that raw readings take."
+        f"with a frame in {_span(rows, 'frame_share', percent)} of a sensor's epochs."
     )
 
 
@@ -54,7 +54,7 @@ def _on_change(rows: Sequence[Row]) -> list[str]:
     outcome = f"loses {_span(rivals, LOST, words.loss)}"
     if rivals[0].error_name != LOST:
         outcome = f"keeps {_span(rivals, 'within_tolerance', percent)} within tolerance"
-    said = f"Sending on change takes {_span(rivals, 'frame_share', percent)} of the frames and {outcome}"
+    said = f"Sending on change has a frame in {_span(rivals, 'frame_share', percent)} of epochs and {outcome}"
     ours = [row for row in rows if row.is_ours and not row.is_reference]
     if beaten := sum(any(_beats(rival, row) for rival in rivals) for row in ours):
         said += (
