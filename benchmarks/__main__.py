@@ -14,6 +14,7 @@ for name in (
     "studies",
     "radio",
     "schemes",
+    "news",
 ):
     print(f"\n## {name}\n\nWhat | Ours | Peer | Target\n---|---|---|---", flush=True)
     # A process each, so that none is warmed or slowed by another's caches and threads.

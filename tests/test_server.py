@@ -17,6 +17,7 @@ from wsn_sim.server import NetworkDesign, Server, read_frames
 from wsn_sim.wire import Frames
 
 GRID = dotted(network__layout="grid", network__spacing="20 m", network__range="25 m")
+UNSUMMABLE = ("codebook", "triggered", "on_change", "Unary")
 
 
 class Unary(wsn_sim.Encoder):
@@ -62,6 +63,9 @@ encoders = st.sampled_from(
         {"scheme": "weighted", "bits_per_value": 64},
         {"scheme": "codebook", "bits": 2},
         {"scheme": Unary},
+        {"scheme": "triggered", "heartbeat": "9 s", "nodes": {"n0": {"every": 2}}},
+        {"scheme": "on_change", "deadband": 1},
+        {"bits": 3, "every": 3, "nodes": {"n0": {"off": True}}},
     ]
 )
 networks = st.fixed_dictionaries(
@@ -79,11 +83,15 @@ networks = st.fixed_dictionaries(
 faults = st.sampled_from([{}, {"deaths": [{"fraction": 0.3, "at": "8 s"}], "healing_delay": "2 s"}])
 
 
-@settings(max_examples=120)
+@settings(max_examples=160)
 @given(models, encoders, st.sampled_from([1, 0.4]), networks, faults, st.sampled_from(["1 s", "4 s"]))
 def test_the_design_file_and_the_sink_s_frames_rebuild_a_run(model, encoder, share, network, fault, deadline):
     scheme = encoder.get("scheme")
-    assume(network["relay"] != "sum" or ("generator" not in model and scheme not in ("codebook", Unary)))
+    assume(
+        network["relay"] != "sum"
+        or ("generator" not in model and getattr(scheme, "__name__", scheme) not in UNSUMMABLE)
+    )
+    assume(scheme != "triggered" or "generator" not in model)
     assume(network["radio"] != "lora" or (scheme != "full" and "bits_per_value" not in encoder))
     scenario = wsn_sim.Scenario(
         epochs=40,

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import wsn_sim
-from tests.rig import figures, lost, prepared, random_model
-from wsn_sim.server.delivery import Turns
+from tests.rig import dotted, figures, lost, prepared, random_model
 from wsn_sim.server.listening import Arrivals
 from wsn_sim.server.liveness import Tracker
+from wsn_sim.server.schedule import Gates, Schedule
 from wsn_sim.simulation.engine import simulate
 
 TRACKING = {
@@ -26,10 +26,13 @@ def silence_ratios(silent_chances, arrives, tags):
     """For each epoch of a star, p(its silences | state 1) over p(its silences | state 0)."""
     epochs, sensors = arrives.shape
     when, who = np.nonzero(arrives)
-    turns = Turns(np.full(sensors, 64), np.arange(sensors) * (64 // sensors))
-    tracker = Tracker(silent_chances, turns, np.array([sensors] * sensors + [-1]), 4)
+    schedule = Schedule(
+        np.full(sensors, 64), np.arange(sensors) * (64 // sensors), np.ones(sensors, int), False
+    )
+    gates = Gates(np.repeat(silent_chances[:, None], 9, axis=1), np.ones(sensors))
+    tracker = Tracker(gates, schedule, np.array([sensors] * sensors + [-1]), 4)
     arrivals = Arrivals(when, when, who, tags[when, who], *[None] * 4)
-    chances = tracker.follow(0, np.full(epochs, 2**62), arrivals).weighings.chances
+    chances = tracker.follow(0, epochs, arrivals).weighings.chances
     return chances[:, 1] / chances[:, 0]
 
 
@@ -40,7 +43,7 @@ def test_the_chance_of_silence_is_what_the_sensors_really_do():
     states = result.epochs["true_state"].to_numpy()
     measured = np.bincount(states, silent) / np.bincount(states)
     np.testing.assert_allclose(
-        prepared(scenario, target="filter").design.schemes[0].gate.silent_chance, measured, atol=0.03
+        prepared(scenario, target="filter").design.schemes[0].gate.silent_chances[0], measured, atol=0.03
     )
 
 
@@ -61,10 +64,14 @@ def test_a_sensor_with_two_readings_can_still_send_any_share(seed):
 def test_a_recording_livelier_than_its_model_stays_under_the_cap(tmp_path):
     np.savez(tmp_path / "lively.npz", symbols=np.ones((200, 1, 1), int))
     model = {"transition": [[0.99, 0.01], [0.3, 0.7]], "emission": [[0.95, 0.05], [0.1, 0.9]]}
-    result = figures(
-        {"model": model}, model__observations=tmp_path / "lively.npz", encoder__send_fraction=0.2
+    values = dotted(
+        model__observations=tmp_path / "lively.npz", encoder__send_fraction=0.2, encoder__scheme="raw"
     )
-    assert result["messages_offered"] == 40
+    sent = np.sort(wsn_sim.run({"model": model}, set=values).messages["epoch"])
+    # At every point of the run, and evenly: the node is never struck dumb.
+    assert (np.arange(1, len(sent) + 1) <= 0.2 * (sent + 1)).all()
+    assert len(sent) >= 34
+    assert np.diff(sent).max() <= 2 / 0.2
 
 
 def test_reading_silence_beats_ignoring_it():

@@ -1,5 +1,8 @@
 """The product's claims, on the benchmark models and public data."""
 
+from itertools import pairwise
+
+import numpy as np
 import pytest
 
 import wsn_sim
@@ -58,16 +61,58 @@ def test_silence_and_packing_save_air_energy_and_battery():
     assert lost(scenario, faults__deaths=cut_off, faults__heal=False) < 0.8
 
 
-@needs_shared
-def test_the_room_needs_four_bits_a_node(tmp_path):
-    scenario = wsn_sim.fit(
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    folder, office = tmp_path_factory.mktemp("logs"), SHARED / "data/office-occupancy"
+    room = wsn_sim.fit(
         SHARED / "data/room-occupancy/Occupancy_Estimation.csv",
         state="Room_Occupancy_Count",
         time="Date,Time",
         node={f"S{k}": f"S{k}_*" for k in range(1, 8)},
         test_from="2018-01-01",
-        out=tmp_path / "room",
-    ).scenario_path
+        out=folder / "room",
+    )
+    options = {
+        "test": office / "datatest.txt",
+        "state": "Occupancy",
+        "time": "date",
+        "out": folder / "office",
+    }
+    return {
+        "room": room.scenario_path,
+        "office": wsn_sim.fit(office / "datatraining.txt", **options).scenario_path,
+    }
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["room", "office"])
+def test_real_logs_need_one_frame_in_two_hundred_epochs(logs, name):
+    ours = figures(logs[name], encoder__send_fraction=0.005)
+    assert ours["frame_share"] <= 0.005
+    assert ours["information_lost"] <= 0.02
+    assert lost(logs[name], encoder__scheme="on_change", encoder__send_fraction=0.015) > 0.02
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["room", "office"])
+def test_more_allowance_never_loses_much_more_on_real_logs(logs, name):
+    losses = [lost(logs[name], encoder__send_fraction=float(cap)) for cap in np.geomspace(0.001, 1, 20)]
+    assert all(later <= max(1.5 * earlier, earlier + 0.01) for earlier, later in pairwise(losses))
+
+
+@needs_shared
+def test_the_room_survives_lost_frames_without_acks(logs):
+    values = dotted(
+        encoder__send_fraction=0.012, network__radio="ieee802154", network__ack=False, network__loss=0.1
+    )
+    runs = [figures(logs["room"], **values, seed=seed) for seed in range(9)]
+    assert runs[0]["frame_share"] <= 0.012
+    assert np.median([run["information_lost"] for run in runs]) <= 0.03
+
+
+@needs_shared
+def test_the_room_needs_four_bits_a_node(logs):
+    scenario = logs["room"]
     raw, ours = figures(scenario, encoder__scheme="raw"), figures(scenario, encoder__bits=4)
     assert raw["accuracy"] >= 0.9
     assert raw["log_loss"] <= 0.4

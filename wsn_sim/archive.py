@@ -6,10 +6,10 @@ Reading never imports or runs anything that the file names: it builds only the c
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,26 +21,27 @@ ARCHIVE_VERSION = 1
 _SEQUENCES = {"tuple": tuple, "list": list}
 
 
-def classes_in(*modules: ModuleType) -> list[type]:
-    """The dataclasses and named tuples that these modules define."""
-    return [
-        member
-        for module in modules
-        for member in vars(module).values()
-        if isinstance(member, type) and member.__module__ == module.__name__
-        if is_dataclass(member) or hasattr(member, "_fields")
-    ]
+def classes_in(*modules: str) -> dict[str, type]:
+    """The public dataclasses and named tuples that these modules define, by name."""
+    classes: dict[str, type] = {}
+    for module in modules:
+        for name, member in vars(import_module(module)).items():
+            is_own = isinstance(member, type) and member.__module__ == module and not name.startswith("_")
+            if is_own and (is_dataclass(member) or hasattr(member, "_fields")):
+                assert name not in classes, f"two classes are named {name}"
+                classes[name] = member
+    return classes
 
 
-def write_archive(path: Path, value: Any, classes: Iterable[type]) -> None:
-    writer = _Writer(set(classes))
+def write_archive(path: Path, value: Any, classes: Mapping[str, type]) -> None:
+    writer = _Writer({kind: name for name, kind in classes.items()})
     root = writer.described(value)
     layout = {"version": ARCHIVE_VERSION, "objects": writer.objects, "root": root}
     with path.open("wb") as file:
         np.savez(file, layout=np.frombuffer(json.dumps(layout).encode(), np.uint8), **writer.arrays)
 
 
-def read_archive(path: Path, classes: Iterable[type]) -> Any:
+def read_archive(path: Path, classes: Mapping[str, type]) -> Any:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             layout = json.loads(arrays["layout"].tobytes())
@@ -48,7 +49,7 @@ def read_archive(path: Path, classes: Iterable[type]) -> Any:
                 raise InputError(
                     f"its format, {layout['version']}, is newer than this release. Upgrade wsn_sim."
                 )
-            reader = _Reader(arrays, {each.__name__: each for each in classes})
+            reader = _Reader(arrays, classes)
             for description in layout["objects"]:
                 reader.build(description)
             return read_only(reader.value(layout["root"]))
@@ -61,8 +62,8 @@ def read_archive(path: Path, classes: Iterable[type]) -> Any:
 class _Writer:
     """Describes values as JSON. An array or an object that occurs twice is kept once."""
 
-    def __init__(self, classes: set[type]) -> None:
-        self._classes = classes
+    def __init__(self, names: Mapping[type, str]) -> None:
+        self._names = names
         self._references: dict[int, dict[str, Any]] = {}
         self.arrays: dict[str, Any] = {}
         self.objects: list[dict[str, Any]] = []  # each after those that it refers to
@@ -85,13 +86,13 @@ class _Writer:
             name = f"array{len(self.arrays)}"
             self.arrays[name] = value
             return {"array": name}
-        if type(value) not in self._classes:
+        if type(value) not in self._names:
             raise InputError(
                 "a design file holds only numbers, text and arrays, "
                 f"and this design has a {type(value).__name__}."
             )
         members = {name: self.described(member) for name, member in _members(value).items()}
-        self.objects.append({"class": type(value).__name__, "members": members})
+        self.objects.append({"class": self._names[type(value)], "members": members})
         return {"object": len(self.objects) - 1}
 
 
@@ -102,7 +103,7 @@ def _members(value: Any) -> dict[str, Any]:
 
 
 class _Reader:
-    def __init__(self, arrays: Any, classes: dict[str, type]) -> None:
+    def __init__(self, arrays: Any, classes: Mapping[str, type]) -> None:
         self._arrays = arrays
         self._classes = classes
         self._objects: list[Any] = []
@@ -110,7 +111,7 @@ class _Reader:
     def build(self, description: dict[str, Any]) -> None:
         name = description["class"]
         if name not in self._classes:
-            raise InputError(f"it needs the encoder class {name}. Pass that as `encoder`.")
+            raise InputError(f"it needs the {name}, which was not passed as `encoder`.")
         kind = self._classes[name]
         members = {key: self.value(member) for key, member in description["members"].items()}
         if is_dataclass(kind) or issubclass(kind, tuple):

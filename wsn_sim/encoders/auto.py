@@ -11,7 +11,7 @@ from wsn_sim.encoders.raw import Raw
 from wsn_sim.encoders.scheme import Place, Scheme
 from wsn_sim.encoders.weighted import design_weighted
 from wsn_sim.models.discrete import Distributions
-from wsn_sim.models.sensors import DiscreteModel
+from wsn_sim.models.sensors import MISSING, DiscreteModel
 
 _DEEPEST = 60.0  # nats
 
@@ -42,21 +42,26 @@ class DesignRun:
         return cls(target, symbols, model.hidden.estimator(target).feed(evidence), filtered)
 
     def choose(
-        self, model: DiscreteModel, offered: dict[int, list[Scheme]], kind_of: list[int]
+        self, model: DiscreteModel, offered: dict[int, list[Scheme]], kind_of: dict[int, int]
     ) -> dict[int, Scheme]:
         """One of the schemes `offered` for each kind of sensor.
 
         Each is judged with the other sensors exact. Errors can conspire, so that mix then has to beat
-        each single scheme on the whole run.
+        each single scheme on the whole run. `kind_of` has the sensors to choose for; the rest stay exact.
         """
         best: dict[int, int] = {}
         plans = [best, dict.fromkeys(offered, 0), dict.fromkeys(offered, -1)]
-        totals = np.zeros((len(plans), *self.filtered.shape))
+        others = self.symbols.copy()
+        others[:, list(kind_of)] = MISSING
+        site_of = model.site_of
+        totals = np.tile(model.sensors.evidence(others, site_of), (len(plans), 1, 1, 1))
         epochs = np.arange(len(self.symbols))
-        for number, (kind, site) in enumerate(zip(kind_of, model.site_of, strict=True)):
+        for number, kind in kind_of.items():
+            site = site_of[number]
             windows = model.sensors.windows_of(number, self.symbols)
             heard = [
-                scheme.delivered(Place(number, len(kind_of)), epochs, windows) for scheme in offered[kind]
+                scheme.delivered(Place(number, model.sensors.count), epochs, windows)
+                for scheme in offered[kind]
             ]
             if kind not in best:
                 exact = model.sensors[number].log_likelihoods(windows)

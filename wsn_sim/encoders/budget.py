@@ -9,7 +9,7 @@ from wsn_sim.arrays import Floats
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.lloyd_max import fixed_length
 from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.encoders.trellis import Levels, Paths, Workspace, as_vectors, find_paths
+from wsn_sim.encoders.trellis import Levels, TrellisPaths, Workspace, as_vectors, find_paths
 from wsn_sim.encoders.trellis_design import TRIAL_ROWS, entropy_coded
 from wsn_sim.encoders.trellis_words import Runs, Words, find_words, huffman_runs, message_ends, read
 from wsn_sim.wire import MessageEnds
@@ -116,7 +116,7 @@ class _Retreat(NamedTuple):
 
     commonest: Floats  # (r,): the vector of each component's cheapest level
     vector: Floats  # (1, r)
-    path: Paths
+    path: TrellisPaths
     words: Words
 
 
@@ -127,7 +127,7 @@ def _write(
     runs = runs.for_kernels()
     vectors = as_vectors(vectors)
     work = Workspace.of(levels)
-    paths = Paths.empty(len(vectors), levels.rank)
+    paths = TrellisPaths.empty(len(vectors), levels.rank)
     words = Words.empty(len(vectors), runs)
     find_paths(levels, work, vectors, levels.price, paths)
     find_words(levels, runs, paths, words)
@@ -135,7 +135,7 @@ def _write(
     retreat = _Retreat(
         commonest=levels.values[np.arange(levels.rank), 0, levels.costs[:, 0].argmin(axis=1)],
         vector=np.empty((1, levels.rank)),
-        path=Paths.empty(1, levels.rank),
+        path=TrellisPaths.empty(1, levels.rank),
         words=Words.empty(1, runs),
     )
     credit = _keep_within_caps(

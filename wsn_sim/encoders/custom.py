@@ -6,24 +6,38 @@ from functools import cached_property
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.brief import Brief
+from wsn_sim.encoders.holding import HeldEvidence, Mirror
 from wsn_sim.encoders.messages import SILENT, Messages, Received
-from wsn_sim.encoders.scheme import MessageSize, NodeCost, NodeEnd, Pace, Place, Scheme, ServerEnd
+from wsn_sim.encoders.scheme import (
+    EMPTY_RECORD,
+    NEARLY_ALWAYS,
+    MessageSize,
+    NodeCost,
+    NodeEnd,
+    Pace,
+    Place,
+    Scheme,
+    ServerEnd,
+    heartbeat_turn,
+)
 from wsn_sim.errors import InputError
 from wsn_sim.models.sensors import Sensor
 from wsn_sim.wire import MessageEnds
 
 _MEASURED_WINDOWS = 2048
+_LEAST_SEND_SHARE = 0.5  # for planning: a run's readings may make it speak more than the samples did
 
 
 class Readings:
     """A block of one sensor's epochs, in order. The arrays are the encoder's own, to change if it likes."""
 
-    def __init__(self, sensor: Sensor, epochs: Ints, symbols: Ints) -> None:
+    def __init__(self, sensor: Sensor, epochs: Ints, symbols: Ints, due: Bools | None = None) -> None:
         self.sensor = sensor
         self.epochs = np.array(epochs)  # (n,)
         self.symbols = np.array(symbols)  # (n, W), -1 where a reading is missing
+        self.due = np.zeros(len(epochs), bool) if due is None else np.array(due)  # (n,): a heartbeat's epochs
 
     def __len__(self) -> int:
         return len(self.epochs)
@@ -68,6 +82,13 @@ class Encoder:
         """On the server: log-likelihoods (n, S) of the messages that arrived. Others may be lost or late."""
         raise InputError(f"{self.name} has no decode method.")
 
+    def silence(self, last: Floats) -> Floats:
+        """On the server: what a silent epoch means (n, S), after messages that decoded to `last`.
+
+        Override it to have silence read. `return last` means "the same as last time".
+        """
+        return np.zeros_like(last)
+
 
 @dataclass(frozen=True, eq=False)
 class Custom(Scheme):
@@ -78,6 +99,8 @@ class Custom(Scheme):
     max_bits: int
     mean_bits: float
     send_share: float  # on design samples
+    heartbeat_epochs: int = 0  # above 0 where its silence is read
+    every: int = 1
 
     @classmethod
     def design(cls, encoder_class: type[Encoder], brief: Brief) -> "Custom":
@@ -107,17 +130,30 @@ class Custom(Scheme):
 
     @property
     def pace(self) -> Pace:
-        # Real readings may make it speak in every epoch, whatever it did on the samples.
-        return Pace(send_share=1.0 if self.send_share == 1 else max(self.send_share, 0.5))
+        if self.send_share == 1 and not self.heartbeat_epochs:
+            return Pace()
+        return Pace(min(max(self.send_share, _LEAST_SEND_SHARE), NEARLY_ALWAYS), self.heartbeat_epochs)
+
+    @property
+    def listeners(self) -> tuple[str, ...]:
+        return ("holding",) if self.heartbeat_epochs else ("messages",)
+
+    @property
+    def explains_silence(self) -> bool:
+        return type(self.encoder).silence is not Encoder.silence
 
     def node_end(self, place: Place) -> NodeEnd:
-        return _Checked(self.encoder, self.sensor)
+        if not self.heartbeat_epochs:
+            return _Checked(self.encoder, self.sensor)
+        return _Beating(self, heartbeat_turn(place, self.heartbeat_epochs, self.every))
 
     def server_end(self) -> ServerEnd:
         return _Checked(self.encoder, self.sensor)
 
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         exact = self.sensor.log_likelihoods(windows)
+        if self.heartbeat_epochs:
+            return {"unlimited": exact}
         return {"unlimited": exact, "quantised": self.delivered(place, epochs, windows)}
 
     def delivered(self, place: Place, epochs: Ints, windows: Ints) -> Floats:
@@ -136,9 +172,13 @@ class _Checked:
         self._sensor = sensor
         self._name = encoder.name
 
-    def encode(self, epochs: Ints, windows: Ints) -> Messages:
+    @property
+    def mirror(self) -> Mirror:
+        return Mirror.none(self._sensor.states)
+
+    def encode(self, epochs: Ints, windows: Ints, due: Bools | None = None) -> Messages:
         encoder = self._encoder
-        messages = encoder.encode(Readings(self._sensor, epochs, windows))
+        messages = encoder.encode(Readings(self._sensor, epochs, windows, due))
         if not isinstance(messages, Messages) or len(messages.bits) != len(epochs):
             raise InputError(f"{self._name}.encode must return Messages, with one for each of its epochs.")
         if messages.bits.max() > 8 * messages.data.shape[1] or messages.bits.min() < SILENT:
@@ -150,9 +190,32 @@ class _Checked:
 
     def decode(self, messages: Received) -> Floats:
         own_copy = Received(np.array(messages.epochs), np.array(messages.data))
-        evidence = np.asarray(self._encoder.decode(own_copy), float)
-        if evidence.shape != (shape := (len(messages), self._sensor.states)):
-            raise InputError(f"{self._name}.decode returned shape {evidence.shape}, not {shape}.")
+        return self._checked("decode", self._encoder.decode(own_copy), len(messages))
+
+    def decode_held(self, messages: Received) -> HeldEvidence:
+        evidence = self.decode(messages)
+        return HeldEvidence.of(
+            evidence, self._checked("silence", self._encoder.silence(evidence.copy()), len(messages))
+        )
+
+    def _checked(self, method: str, returned: Floats, count: int) -> Floats:
+        evidence = np.asarray(returned, float)
+        if evidence.shape != (shape := (count, self._sensor.states)):
+            raise InputError(f"{self._name}.{method} returned shape {evidence.shape}, not {shape}.")
         if not evidence.max() < np.inf:
-            raise InputError(f"{self._name}.decode returned NaN or infinite evidence.")
+            raise InputError(f"{self._name}.{method} returned NaN or infinite evidence.")
         return evidence
+
+
+class _Beating:
+    """The node of an encoder whose silence is read. If that lets a heartbeat pass, an empty record goes."""
+
+    def __init__(self, scheme: Custom, turn: int) -> None:
+        self._node = _Checked(scheme.encoder, scheme.sensor)
+        self._interval = scheme.heartbeat_epochs
+        self._turn = turn
+
+    def encode(self, epochs: Ints, windows: Ints) -> Messages:
+        due = epochs % self._interval == self._turn
+        messages = self._node.encode(epochs, windows, due)
+        return Messages(np.where(due & (messages.bits == SILENT), EMPTY_RECORD, messages.bits), messages.data)

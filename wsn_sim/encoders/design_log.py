@@ -95,7 +95,7 @@ def _demand(request: Request, number: int) -> Demand:
         span=1 + waits // settings.every,
         max_bits=int(min(room.frame_bits[number], settings.budget or math.inf)),
         heartbeat=None if heartbeat is None else heartbeat // settings.every,
-        repeats=settings.repeats,
+        repeats=settings.repeats or 0,
     )
 
 

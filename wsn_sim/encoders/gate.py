@@ -2,6 +2,11 @@
 
 Silence stands for one posterior q, the mean of those that are not sent. A window with posterior p is sent if
 KL(p ‖ q) passes a threshold. The server can then read silence as evidence, since p(silent | x) ∝ q / prior.
+
+A node earns `allowance` of a message in each epoch. As its credit runs low it moves up through LEVELS
+thresholds, each of which sends less, and the last nothing. So the cap holds at every point of a run, however
+long that is. The server counts the credit from sequence tags, and reads silence by the level that the node is
+at.
 """
 
 from dataclasses import dataclass
@@ -10,10 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.compiling import compiled, inner
 from wsn_sim.encoders.brief import Brief, Sample, posteriors
 from wsn_sim.encoders.messages import SILENT, Messages
 from wsn_sim.encoders.scheme import (
     EMPTY_RECORD,
+    NEARLY_ALWAYS,
     MessageSize,
     NodeCost,
     NodeEnd,
@@ -21,11 +28,13 @@ from wsn_sim.encoders.scheme import (
     Place,
     Scheme,
     ServerEnd,
+    heartbeat_turn,
 )
 from wsn_sim.encoders.values import ValueCode
 from wsn_sim.models.sensors import Sensor
 
-HEARTBEAT_EPOCHS = 64
+LEVELS = 9
+_CREDIT_A_LEVEL = 0.5  # messages
 _RELATIVE_TIE = 1e-4  # scores this close may differ by rounding alone
 _ABSOLUTE_TIE = 1e-6
 _LEAST_CHANCE = 1e-6
@@ -38,15 +47,21 @@ _SENSOR_STRIDE = 2**0.5 - 1
 @dataclass(frozen=True, eq=False)
 class Gate:
     log_quiet: Floats  # (S,): log q
-    threshold: float
-    tie_share: float  # of the epochs on the threshold itself, the share that send
-    silent_chance: Floats  # (S,): p(silent | state)
+    thresholds: Floats  # (LEVELS,)
+    tie_shares: Floats  # (LEVELS,): of the epochs on the threshold itself, the share that send
+    silent_chances: Floats  # (LEVELS, S): p(silent | state)
 
-    def opens(self, place: Place, epochs: Ints, points: Floats) -> Bools:
-        """Which epochs send. Sensors break their ties in different epochs, so that some are always heard."""
+    def open_levels(self, place: Place, epochs: Ints, points: Floats) -> Ints:
+        """How many levels would send each epoch. Sensors break their ties in different epochs."""
         scores = _negative_entropy(points) - points @ self.log_quiet
         draws = ((epochs + 1) * _EPOCH_STRIDE + place.number * _SENSOR_STRIDE) % 1
-        return draws < _send_chances(scores, self.threshold, self.tie_share)
+        return (draws < _send_chances(scores, self.thresholds[:, None], self.tie_shares[:, None])).sum(axis=0)
+
+
+@inner
+def level_at(credit: float) -> int:
+    """0 with ample credit, and the last level with less than one message's."""
+    return LEVELS - 1 - int(min(max((credit - 1) / _CREDIT_A_LEVEL + 1, 0), LEVELS - 1))
 
 
 class GateDesign(NamedTuple):
@@ -63,50 +78,35 @@ def design_gate(brief: Brief, rate: float) -> GateDesign:
     for _ in range(_DESIGN_ROUNDS):
         log_quiet = np.log(quiet / quiet.sum() + _LEAST_CHANCE * brief.prior).astype(np.float32)
         scores = own_fit - points @ log_quiet
-        threshold, tie_share = _threshold(scores, weights, rate)
-        sends = _send_chances(scores, threshold, tie_share)
-        quiet = (weights * (1 - sends)).astype(np.float32) @ points
-    silent_chance = np.clip(quiet / whole, _LEAST_CHANCE, 1).astype(float)
-    sent = weights * sends
+        thresholds, tie_shares = _thresholds(scores, weights, np.array([rate]))
+        quiet = (weights * (1 - _send_chances(scores, thresholds, tie_shares))).astype(np.float32) @ points
+    thresholds, tie_shares = _thresholds(scores, weights, np.linspace(rate, 0, LEVELS))
+    sends = _send_chances(scores, thresholds[:, None], tie_shares[:, None])
+    silent_chances = np.clip(
+        (weights * (1 - sends)).astype(np.float32) @ points / whole, _LEAST_CHANCE, 1
+    ).astype(float)
+    silent_chances[-1] = 1
+    sent = weights * sends[0]
     sample = Sample(brief.sample.symbols[sent > 0], sent[sent > 0] / sent.sum())
-    return GateDesign(Gate(log_quiet, threshold, tie_share, silent_chance), sample)
+    return GateDesign(Gate(log_quiet, thresholds, tie_shares, silent_chances), sample)
 
 
 def _negative_entropy(points: Floats) -> Floats:
     return np.einsum("ns,ns->n", points, np.log(points)).astype(float)
 
 
-def _threshold(scores: Floats, weights: Floats, rate: float) -> tuple[float, float]:
-    """The score that `rate` of the weight lies above, and the share of its ties that makes the rate exact."""
+def _thresholds(scores: Floats, weights: Floats, rates: Floats) -> tuple[Floats, Floats]:
+    """For each rate, the score with that much weight above it, and the share of its ties to send."""
     order = np.argsort(-scores)
-    threshold = float(scores[order[np.searchsorted(np.cumsum(weights[order][:-1]), rate)]])
-    above = weights @ _send_chances(scores, threshold, 0.0)
-    with_ties = weights @ _send_chances(scores, threshold, 1.0)
-    return threshold, float(np.clip((rate - above) / (with_ties - above), 0, 1))
+    thresholds = scores[order[np.searchsorted(np.cumsum(weights[order][:-1]), rates)]]
+    above = _send_chances(scores, thresholds[:, None], 0.0) @ weights
+    with_ties = _send_chances(scores, thresholds[:, None], 1.0) @ weights
+    return thresholds, np.clip((rates - above) / (with_ties - above), 0, 1)
 
 
-def _send_chances(scores: Floats, threshold: float, tie_share: float) -> Floats:
-    is_tie = np.abs(scores - threshold) <= _RELATIVE_TIE * abs(threshold) + _ABSOLUTE_TIE
+def _send_chances(scores: Floats, threshold: Floats, tie_share: Floats | float) -> Floats:
+    is_tie = np.abs(scores - threshold) <= _RELATIVE_TIE * np.abs(threshold) + _ABSOLUTE_TIE
     return np.where(is_tie, tie_share, scores > threshold)
-
-
-def heartbeat_turn(place: Place, interval: int) -> int:
-    """The epoch of each interval in which a sensor always sends. Turns are spread, so outages soon show."""
-    return place.number * max(interval // place.sensors, 1) % interval
-
-
-@dataclass(frozen=True)
-class Quota:
-    """A node's hard limit, for recorded data that may be livelier than the model expects.
-
-    Half of the run's messages may go at any time; the other half is released evenly.
-    """
-
-    messages: int
-    epochs: int
-
-    def allowance(self, epochs: Ints) -> Ints:
-        return np.floor(self.messages * (1 + (epochs + 1) / self.epochs) / 2).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +116,9 @@ class Gated(Scheme):
     prior: Floats  # (S,)
     gate: Gate
     silence: Floats  # (S,): the evidence of an epoch that is known to be silent
-    send_share: float
+    allowance: float  # messages earned in each sampled epoch
     heartbeat_epochs: int  # 0 where the server does not read silence
-    quota: Quota | None
+    every: int
 
     @property
     def listeners(self) -> tuple[str, ...]:
@@ -144,7 +144,8 @@ class Gated(Scheme):
 
     @property
     def pace(self) -> Pace:
-        return Pace(send_share=self.send_share, heartbeat_epochs=self.heartbeat_epochs)
+        heartbeats = self.every / self.heartbeat_epochs if self.heartbeat_epochs else 0
+        return Pace(min(self.allowance + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
 
     @property
     def sum_code(self) -> ValueCode | None:
@@ -182,19 +183,16 @@ class _GatedNode:
         self._scheme = scheme
         self._place = place
         self._inner = scheme.inner.node_end(place)
-        self._sent = 0
+        self._credit = 0.0
 
     def sends(self, epochs: Ints, windows: Ints) -> Bools:
-        """Which epochs pass the gate. This uses up the quota."""
+        """Which epochs pass the gate. This spends credit."""
         scheme = self._scheme
-        sends = scheme.gate.opens(self._place, epochs, posteriors(scheme.sensor, scheme.prior, windows))
-        if scheme.quota is None:
-            return sends
-        # The count sent by each epoch is the most that both the wishes and every allowance so far permit.
-        wished = self._sent + np.cumsum(sends)
-        refused = np.maximum.accumulate(np.maximum(wished - scheme.quota.allowance(epochs), 0))
-        sends = np.diff(wished - refused, prepend=self._sent) > 0
-        self._sent += int(sends.sum())
+        open_levels = scheme.gate.open_levels(
+            self._place, epochs, posteriors(scheme.sensor, scheme.prior, windows)
+        )
+        sends = np.empty(len(epochs), bool)
+        self._credit = _spend(open_levels, scheme.allowance, self._credit, sends)
         return sends
 
     def encode(self, epochs: Ints, windows: Ints) -> Messages:
@@ -205,6 +203,17 @@ class _GatedNode:
             messages = Messages.silence(len(epochs))
         if interval := self._scheme.heartbeat_epochs:
             # Where the inner scheme holds back what passed the gate, silence would be misread.
-            must_send = sends | (epochs % interval == heartbeat_turn(self._place, interval))
+            must_send = sends | (
+                epochs % interval == heartbeat_turn(self._place, interval, self._scheme.every)
+            )
             messages.bits[must_send & (messages.bits == SILENT)] = EMPTY_RECORD
         return messages
+
+
+@compiled
+def _spend(open_levels: Ints, allowance: float, credit: float, sends: Bools) -> float:
+    for row in range(len(sends)):
+        credit += allowance
+        sends[row] = level_at(credit) < open_levels[row]
+        credit -= sends[row]
+    return credit

@@ -20,13 +20,17 @@ class Raw(MemorylessScheme):
 
     @classmethod
     def design(cls, brief: Brief) -> "Raw":
-        widths = brief.sensor.reading_bits
-        if brief.bits is not None and widths.sum() > brief.bits:
+        return cls.within(brief.bits, brief.sensor)
+
+    @classmethod
+    def within(cls, cap: float | None, sensor: Sensor) -> "Raw":
+        widths = sensor.reading_bits
+        if cap is not None and widths.sum() > cap:
             raise InputError(
-                f"encoder: raw readings take {widths.sum()} bits, over the cap of {brief.bits:g}. "
+                f"encoder: raw readings take {widths.sum()} bits, over the cap of {cap:g}. "
                 "Raise the cap, or take it away with `--set encoder.bits=none`."
             )
-        return cls(brief.sensor, widths)
+        return cls(sensor, widths)
 
     @property
     def size(self) -> MessageSize:

@@ -32,6 +32,7 @@ class Request:
     #: Whether relays add messages. Every sensor must then get the same H and levels.
     summing: bool = False
     room: MessageRoom | None = None  # given only where the model has tolerances
+    loss: float = 0.0  # the share of frames that the network is set to lose for good
     on_progress: Callable[[float], None] = lambda share: None
 
     @property
@@ -46,7 +47,7 @@ class Request:
         order = {identity: place for place, identity in enumerate(described)}
         settings = [each.model_dump_json() for each in described.values()]
         whose = [order[id(each)] for each in self.sensor_settings] if len(described) > 1 else []
-        network = f"{self.period_s!r} {self.deadline_s!r} {self.summing} {self.room}"
+        network = self.period_s, self.deadline_s, self.summing, self.loss, self.room
         return f"{self.run_key} {network} {settings} {whose}"
 
     @property

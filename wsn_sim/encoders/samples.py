@@ -7,6 +7,7 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.brief import Sample
 from wsn_sim.inference.chain import cumulative
+from wsn_sim.models.hidden import Hidden
 from wsn_sim.models.sensors import MISSING, DiscreteModel
 
 _MOST_LISTED = 2**15
@@ -46,7 +47,11 @@ def design_run(model: DiscreteModel, epochs: int, rng: np.random.Generator) -> I
     """Every sensor's readings (n, K, W) along one path."""
     if model.training is not None:
         return model.training[:: math.ceil(len(model.training) / epochs)]
-    states, _ = next(model.hidden.paths([epochs], rng))
+    return sampled_run(model, model.hidden, epochs, rng)
+
+
+def sampled_run(model: DiscreteModel, hidden: Hidden, epochs: int, rng: np.random.Generator) -> Ints:
+    states, _ = next(hidden.paths([epochs], rng))
     return _with_gaps(model, model.sensors.sample(states, rng), rng)
 
 

@@ -18,6 +18,8 @@ EMPTY_RECORD = -2
 #: A message's sequence tag counts from 1 to this and round again. Tag 0 marks an empty record.
 TAG_BITS = 3
 SEQUENCE_NUMBERS = 2**TAG_BITS - 1
+#: The most that a scheme which may be silent gives as its `Pace.send_share`.
+NEARLY_ALWAYS = 0.99
 #: The causes of loss that a report's ladder switches on one after another, before the network's.
 STAGES = ("unlimited", "rank cut", "quantised", "silence")
 
@@ -104,6 +106,11 @@ class Scheme(ABC):
         return ("messages",)
 
     @property
+    def explains_silence(self) -> bool:
+        """Whether it is a user's encoder that says what its own silence means."""
+        return False
+
+    @property
     def sum_code(self) -> ValueCode | None:
         """The code in which relays can add its messages, if they can. Its server's end is a SummingEnd."""
         return None
@@ -180,3 +187,9 @@ class Design:
 def is_sampled(number: int, every: int, epochs: Ints) -> Bools:
     """Whether a sensor takes its readings in these epochs. Sensors take turns, so that some always do."""
     return (epochs - number) % every == 0 if every else np.zeros(len(epochs), bool)
+
+
+def heartbeat_turn(place: Place, interval: int, every: int) -> int:
+    """The sampled epoch of each interval in which a sensor always sends. Spread turns show outages soon."""
+    turn = place.number * max(interval // place.sensors, 1) % interval
+    return turn - turn % every + place.number % every

@@ -92,7 +92,12 @@ class NodeSettings(Section):
     heartbeat: Annotated[Seconds, POSITIVE] | None = Field(
         None, description="The longest silence. Default: at most about a third of the frames, and a day."
     )
-    repeats: int = Field(0, ge=0, le=7, description="triggered, on_change: say news again this many times.")
+    repeats: int | None = Field(
+        None,
+        ge=0,
+        le=7,
+        description="triggered, on_change: times that news is said again. Default: to suit the loss.",
+    )
     every: int = Field(1, ge=1, le=10**6, description="Sample and send in one epoch of this many.")
     off: bool = Field(False, description="Take no readings and send nothing. The node may still relay.")
 

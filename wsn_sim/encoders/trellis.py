@@ -58,14 +58,14 @@ class Levels(NamedTuple):
         )
 
 
-class Paths(NamedTuple):
+class TrellisPaths(NamedTuple):
     """What was picked for each component of n vectors."""
 
     levels: Ints  # (n, r)
     sets: Ints  # (n, r)
 
     @classmethod
-    def empty(cls, count: int, rank: int) -> "Paths":
+    def empty(cls, count: int, rank: int) -> "TrellisPaths":
         return cls(np.empty((count, rank), np.int32), np.empty((count, rank), np.int32))
 
 
@@ -103,16 +103,16 @@ def as_vectors(vectors: Floats) -> Floats:
     return np.require(vectors, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def search(levels: Levels, vectors: Floats) -> Paths:
+def search(levels: Levels, vectors: Floats) -> TrellisPaths:
     """The best path for the first r components of each vector."""
     levels = levels.for_kernels()
-    paths = Paths.empty(len(vectors), levels.rank)
+    paths = TrellisPaths.empty(len(vectors), levels.rank)
     find_paths(levels, Workspace.of(levels), as_vectors(vectors), levels.price, paths)
     return paths
 
 
 @compiled
-def find_paths(levels: Levels, work: Workspace, vectors: Floats, price: float, paths: Paths) -> None:
+def find_paths(levels: Levels, work: Workspace, vectors: Floats, price: float, paths: TrellisPaths) -> None:
     """The Viterbi algorithm, for each vector in turn."""
     rank, states = work.best_branches.shape
     for row in range(len(vectors)):

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats
-from wsn_sim.encoders.trellis import FOUR_STATES, Levels, Paths, search
+from wsn_sim.encoders.trellis import FOUR_STATES, Levels, TrellisPaths, search
 from wsn_sim.encoders.trellis_words import Runs, code_words, huffman_runs
 
 MOST_LEVELS = 2048  # of one component, which bounds a node's tables
@@ -151,7 +151,7 @@ def _grid(sample: _Sample, half_step: float) -> Levels:
     )
 
 
-def _refitted(levels: Levels, vectors: Floats, paths: Paths) -> _Refit:
+def _refitted(levels: Levels, vectors: Floats, paths: TrellisPaths) -> _Refit:
     """One round of Chou, Lookabaugh and Gray (1989): levels at their cells' means, costs from their use."""
     shape = levels.values.shape
     rank, sets, most = shape

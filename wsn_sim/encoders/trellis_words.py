@@ -13,7 +13,7 @@ import numpy as np
 from wsn_sim.arrays import Bytes, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.huffman import huffman
-from wsn_sim.encoders.trellis import Levels, Paths
+from wsn_sim.encoders.trellis import Levels, TrellisPaths
 from wsn_sim.wire.bits import bit_at, int64
 from wsn_sim.wire.ends import STOP, MessageEnds
 
@@ -112,7 +112,7 @@ def _symbols(levels: Levels, first: int, end: int) -> _Symbols:
     return _Symbols(costs, exit_states=states)
 
 
-def code_words(levels: Levels, runs: Runs, paths: Paths) -> Words:
+def code_words(levels: Levels, runs: Runs, paths: TrellisPaths) -> Words:
     words = Words.empty(len(paths.levels), runs)
     find_words(levels.for_kernels(), runs.for_kernels(), paths, words)
     return words
@@ -151,7 +151,7 @@ def message_ends(levels: Levels, runs: Runs) -> MessageEnds:
 
 
 @compiled
-def find_words(levels: Levels, runs: Runs, paths: Paths, words: Words) -> None:
+def find_words(levels: Levels, runs: Runs, paths: TrellisPaths, words: Words) -> None:
     for row in range(len(paths.levels)):
         state = 0
         for run in range(len(runs.firsts) - 1):

@@ -21,7 +21,7 @@ from wsn_sim.encoders.scheme import NodeCost, Scheme
 from wsn_sim.encoders.values import DEFAULT_WIDTH, ValueCode, rank_and_width
 from wsn_sim.errors import InputError
 from wsn_sim.inference.designs import weight_matrix
-from wsn_sim.inference.filters import normalised
+from wsn_sim.inference.filters import floored, normalised
 from wsn_sim.inference.modal import column_signs
 from wsn_sim.models.sensors import Sensor
 
@@ -117,16 +117,8 @@ def _with_even_code(brief: Brief, parts: _Components, constant: Floats, rank: in
 
 def _projector(brief: Brief, parts: _Components, constant: Floats, rank: int) -> Weighted:
     forth = parts.forth[:, :rank]
-    table = _floored(brief.sensor.log_table, parts.depth) @ forth
+    table = floored(brief.sensor.log_table, parts.depth) @ forth
     return Weighted(brief.sensor, table, parts.mean @ forth, parts.back[:rank].copy(), constant)
-
-
-def _floored(log_table: Floats, depth: float) -> Floats:
-    """Each reading's log-likelihoods, from 0 down to −depth. An impossible reading says nothing."""
-    peaks = log_table.max(axis=1, keepdims=True)
-    possible = peaks > -np.inf
-    levelled = np.where(possible, log_table - np.where(possible, peaks, 0), 0)
-    return np.maximum(levelled, -depth)
 
 
 def _metric(brief: Brief) -> _Metric:
@@ -149,7 +141,7 @@ def _components(brief: Brief, depth: float, *, complete: bool) -> _Components:
 
     def analyse() -> _Components:
         forth, back = brief.for_chain(("metric", horizon), lambda: _metric(brief))
-        tables = [_floored(member.sensor.log_table, depth) for member in brief.group]
+        tables = [floored(member.sensor.log_table, depth) for member in brief.group]
         if not complete and sum(map(len, tables)) < forth.shape[1]:
             # Evidence is a sum of the tables' rows, so it stays within their span.
             span = np.linalg.qr((np.vstack(tables) @ forth).T).Q
@@ -212,7 +204,7 @@ def _drawn_values(brief: Brief, parts: _Components, rank: int, draws: int) -> Fl
     forth = parts.forth[:, :rank]
     count = _draws_each(brief, draws)
     drawn = [
-        member.sensor.add_rows(_floored(member.sensor.log_table, parts.depth) @ forth, member.draws(count))
+        member.sensor.add_rows(floored(member.sensor.log_table, parts.depth) @ forth, member.draws(count))
         for member in brief.group
     ]
     return np.vstack(drawn) - parts.mean @ forth

@@ -1,12 +1,14 @@
 """The files of a fit: the model, the test rows, and the scenario that replays them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.fitting.counts import CountedModel
 from wsn_sim.fitting.dataset import Dataset
+from wsn_sim.models.model import stretches
 
 SCENARIO, MODEL, OBSERVATIONS, SUMMARY = NAMES = (
     "scenario.toml",
@@ -15,6 +17,7 @@ SCENARIO, MODEL, OBSERVATIONS, SUMMARY = NAMES = (
     "fit.json",
 )
 DESIGN_EPOCHS = 8192
+_RUN_EPOCHS = 2**17
 
 _SCENARIO = """\
 # Replays the {epochs:,} test epochs of a sensor log through the model fitted to its training rows.
@@ -50,6 +53,10 @@ def write_replay(folder: Path, data: Dataset, model: CountedModel, exponents: Fl
     labelled = np.flatnonzero(data.training.states >= 0)
     # Drawn at random: an even stride could keep step with a cycle in the log.
     design = np.sort(np.random.default_rng(0).permutation(labelled)[:DESIGN_EPOCHS])
+    # Schemes with memory are tuned on consecutive rows.
+    consecutive: dict[str, Any] = {}
+    if len(design) < len(data.training.states):
+        consecutive["design_run"] = _by_node(stretches(data.training.symbols, _RUN_EPOCHS), owners)
     np.savez(
         folder / MODEL,
         transition=model.transition,
@@ -64,6 +71,7 @@ def write_replay(folder: Path, data: Dataset, model: CountedModel, exponents: Fl
         channel_edges=edges,
         design_symbols=_by_node(data.training.symbols[design], owners),
         design_states=data.training.states[design],
+        **consecutive,
     )
 
     test = data.test

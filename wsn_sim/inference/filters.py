@@ -80,6 +80,14 @@ def normalised(log_weights: Floats) -> Floats:
     return weights
 
 
+def floored(log_likelihoods: Floats, depth: float) -> Floats:
+    """Each row from 0 down to −depth, so that it is finite. An impossible reading says nothing."""
+    peaks = log_likelihoods.max(axis=1, keepdims=True)
+    is_possible = peaks > -np.inf
+    levelled = np.where(is_possible, log_likelihoods - np.where(is_possible, peaks, 0), 0)
+    return np.maximum(levelled, -depth)
+
+
 def kl_divergence(p: Floats, q: Floats) -> Floats:
     """KL(p ‖ q) in nats over the last axis. It stays finite: q counts as at least 1e-230."""
     ratio = np.maximum(p, SMALLEST_PROBABILITY) / np.maximum(q, SMALLEST_PROBABILITY)

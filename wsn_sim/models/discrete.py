@@ -67,6 +67,15 @@ class DiscreteHidden(DiscreteProcess, Hidden):
     def states(self) -> int:
         return self.evidence_shape[1]
 
+    @property
+    @abstractmethod
+    def change_rate(self) -> float:
+        """The share of epochs after which a site's state is drawn again."""
+
+    def steady(self) -> "DiscreteHidden":
+        """The same process with its usual step in every epoch, and none of a recording's gaps."""
+        return self
+
     @abstractmethod
     def chain_at(self, prior: Floats) -> Chain:
         """The dynamics that a sensor at a site with this prior is designed for."""

@@ -81,6 +81,16 @@ class HiddenChain(DiscreteHidden):
         shares = self.chain.initial if self.chain.is_stationary else self.mean_marginals(epochs)[0]
         return int(shares.round(9).argmax())  # of equals, the first
 
+    @property
+    def change_rate(self) -> float:
+        return float(self.chain.initial @ (1 - np.diag(self.steady().chain.transitions[0])))
+
+    def steady(self) -> "HiddenChain":
+        if len(self.chain.transitions) == 1:
+            return self
+        usual = np.bincount(self.chain.schedule).argmax()
+        return HiddenChain(Chain.of(self.chain.initial, self.chain.transitions[usual]))
+
     def chain_at(self, prior: Floats) -> Chain:
         return self.chain
 

@@ -29,6 +29,7 @@ class HiddenField(DiscreteHidden):
     pair_potential: Floats  # (E, S, S)
     site_potential: Floats  # (K, S)
     shares_state = False
+    change_rate = 1.0
 
     @cached_property
     def field(self) -> "PairwiseField":

@@ -68,7 +68,9 @@ def _model(
 ) -> DiscreteModel:
     arrays = source.arrays
     training = _symbols(arrays, "design_symbols", sensors.alphabets) if "design_symbols" in arrays else None
-    logged = [symbols for symbols in (training, recording and recording.readings) if symbols is not None]
+    training_run = _symbols(arrays, "design_run", sensors.alphabets) if "design_run" in arrays else None
+    replayed = None if recording is None else recording.readings
+    logged = [symbols for symbols in (training, training_run, replayed) if symbols is not None]
     has_gaps = any(((symbols == MISSING) & (sensors.channels >= 0)).any() for symbols in logged)
     return Model(
         hidden=hidden,
@@ -80,6 +82,7 @@ def _model(
         training=training,
         covered_epochs=covered,
         fingerprint=source.fingerprint,
+        training_run=training_run,
     )
 
 

@@ -11,6 +11,7 @@ from wsn_sim.arrays import Floats, Ints
 from wsn_sim.models.hidden import Hidden, States
 
 Windows = NDArray[Any]  # readings, with one epoch's window on the last axis
+_STRETCHES = 8
 _MOST_SKIPPED = 0.01  # periods in gaps, for each epoch, that pass without a note
 
 
@@ -62,7 +63,8 @@ class Model(Generic[HiddenKind, SensorKind]):
     recording: Recording | None  # replayed in place of sampling
     training: Windows | None  # (N, K, W): a fitted model's own training rows
     covered_epochs: int | None  # where transitions or a recording run out
-    fingerprint: str  # changes whenever anything above does
+    fingerprint: str  # changes whenever anything else here does
+    training_run: Windows | None = None  # consecutive training rows, where `training` is a sample of them
     steps: Ints | None = None  # (T,): the periods from each recorded epoch to the next, where a log has gaps
 
     @property
@@ -98,3 +100,8 @@ class Model(Generic[HiddenKind, SensorKind]):
 
 
 AnyModel = Model[Hidden, Sensors]
+
+
+def stretches(rows: Windows, most: int) -> Windows:
+    """About `most` rows in a few stretches. Spread out, they see more of a log than its start would."""
+    return np.concatenate([part[: -(-most // _STRETCHES)] for part in np.array_split(rows, _STRETCHES)])

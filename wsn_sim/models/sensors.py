@@ -1,6 +1,7 @@
 """Sensors with a finite set of readings: how these are drawn from a state, and what they say about it."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -113,6 +114,11 @@ class SensorBank:
         return read_only(
             Sensor(self.log_table[first:end], self.starts[used] - first, alphabets, self.can_miss)
         )
+
+    def first_of_each_kind(self, numbers: Sequence[int]) -> dict[int, int]:
+        """For each of these sensors, the first of them that has the same model."""
+        firsts: dict[int, int] = {}
+        return {number: firsts.setdefault(int(self.first_alike[number]), number) for number in numbers}
 
     def windows_of(self, number: int, readings: Ints) -> Ints:
         return readings[:, number, : self._slots[number]]

@@ -16,6 +16,7 @@ import numpy as np
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.compiling import inner
 from wsn_sim.encoders.scheme import SEQUENCE_NUMBERS
+from wsn_sim.server.schedule import Schedule, is_turn
 from wsn_sim.wire import HEARTBEAT
 
 OLDEST_AGE = 32  # epochs. Lateness beyond this is not told apart
@@ -30,13 +31,6 @@ _POOLED_AGE_WEIGHT = 4
 _TAGS_WRAP_ABOVE = 0.5  # loss rate
 _LEAST_MISS = 1e-3
 _COMMON_AGE = 0.02  # share of records
-
-
-class Turns(NamedTuple):
-    """Sensor k sends something in every epoch that is `turn[k]` modulo `interval[k]`."""
-
-    interval: Ints  # (K,)
-    turn: Ints  # (K,)
 
 
 class Losses(NamedTuple):
@@ -73,12 +67,7 @@ class Delivery(NamedTuple):
 
 
 @inner
-def is_turn(turns: Turns, sensor: int, epoch: int) -> bool:
-    return (epoch - turns.turn[sensor]) % turns.interval[sensor] == 0
-
-
-@inner
-def learn(delivery: Delivery, turns: Turns, sensor: int, epoch: int, tag: int, age: int) -> None:
+def learn(delivery: Delivery, schedule: Schedule, sensor: int, epoch: int, tag: int, age: int) -> None:
     """Take in one record, which came `age` epochs late."""
     _count_age(delivery.own_ages[sensor], age, _OWN_AGE_MEMORY)
     _count_age(delivery.pooled_ages, age, _POOLED_AGE_MEMORY)
@@ -87,9 +76,11 @@ def learn(delivery: Delivery, turns: Turns, sensor: int, epoch: int, tag: int, a
         return
     delivery.newest_epoch[sensor] = epoch
 
-    turn = turns.turn[sensor]
-    passed = (epoch - turn) // turns.interval[sensor] - (previous - turn) // turns.interval[sensor]
-    missed = passed - is_turn(turns, sensor, epoch)
+    turn = schedule.turn[sensor]
+    passed = (epoch - turn) // schedule.interval[sensor] - (previous - turn) // schedule.interval[sensor]
+    missed = passed - is_turn(schedule, sensor, epoch)
+    if schedule.restarts:
+        schedule.turn[sensor] = epoch
     _count_losses(delivery.of_turns, 0, missed, passed, _POOLED_LOSS_MEMORY)
     if tag == HEARTBEAT:
         _count_losses(delivery.pooled, 0, missed, passed, _POOLED_LOSS_MEMORY)

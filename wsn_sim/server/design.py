@@ -32,5 +32,6 @@ class NetworkDesign:
         return loaded
 
 
-def _classes(encoder: type[Encoder] | None) -> list[type]:
-    return [*DESIGN_CLASSES, NetworkDesign, *([encoder] if encoder else [])]
+def _classes(encoder: type[Encoder] | None) -> dict[str, type]:
+    users = {f"encoder class {encoder.__name__}": encoder} if encoder else {}
+    return {**DESIGN_CLASSES, "NetworkDesign": NetworkDesign, **users}

@@ -25,21 +25,23 @@ import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
+from wsn_sim.encoders.gate import level_at
 from wsn_sim.server.delivery import (
     OLDEST_AGE,
     Delivery,
-    Turns,
-    is_turn,
     learn,
     mark_common_ages,
     miss_chances,
 )
 from wsn_sim.server.listening import Arrivals
+from wsn_sim.server.schedule import Gates, Schedule, is_turn
 from wsn_sim.wire import HEARTBEAT
 
 _UNHEARD, _SPOKE, _SILENT = 0, 1, 2  # what is known of one sensor in one epoch
-_FAILS = 1e-3  # the chance in an epoch, for any part
-_RECOVERS = 1e-3
+# A part's chance of failing in an epoch, and of recovering. Where heartbeats are rare it must be small, or
+# every sensor would be doubted most of the time.
+_MOST_FLIPS = 1e-3
+_FLIPS_A_HEARTBEAT = 0.1
 _FACTORS_BETWEEN_RESCALING = 16  # each is at least 1e-9 or so, and so cannot underflow
 _LEAST_PRODUCT = 1e-200
 _LEAST_FACTOR = 1e-100
@@ -59,12 +61,15 @@ class Silences(NamedTuple):
 
     weighings: Weighings
     doubts: Floats  # (n, K): how little each sensor's silence said at its own deadline, from 0 to 1
+    levels: Ints  # (n, K): the level that each sensor's gate was at
+    cut_off: Floats  # (n, K): the chance that it, or a junction above it, was down
 
 
 class _Tree(NamedTuple):
     above: Ints  # (K + J,): the junction above each part, counted from K. Each comes before the one above it
-    silent_chances: Floats  # (K, S)
-    turns: Turns
+    flips: Floats  # (K + J,)
+    gates: Gates
+    schedule: Schedule
 
 
 class _Belief(NamedTuple):
@@ -77,6 +82,8 @@ class _Scratch(NamedTuple):
     """Room for one deadline's sums."""
 
     doubts: Floats  # (K,)
+    levels: Ints  # (K,)
+    cut_off: Floats  # (J,)
     products: Floats  # (J, S): the chance of the silences below each junction, over its scale
     scales: Floats  # (J,)
     factors: Ints  # (J,): multiplied into each product since it was last rescaled
@@ -95,14 +102,18 @@ class _Records(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, silent_chances: Floats, turns: Turns, parents: Ints, history: int) -> None:
-        """`silent_chances` is (K, S). `parents` is the planned route of each node, the sink last."""
-        sensors, states = silent_chances.shape
+    def __init__(self, gates: Gates, schedule: Schedule, parents: Ints, history: int) -> None:
+        """`parents` is the planned route of each node, the sink last."""
+        sensors, _, states = gates.silent_chances.shape
         above = _junctions_above(parents, sensors)
         parts = len(above)
         junctions = parts - sensors
         self._history = history
-        self._tree = _Tree(above, np.array(silent_chances, float, order="C"), turns)
+        # With timers, relays and the sink together fail no more often than a sensor, however deep the tree
+        # is.
+        junction_interval = float(schedule.interval.min()) * (_depth(above) if schedule.restarts else 1)
+        intervals = np.r_[schedule.interval, np.full(junctions, junction_interval)]
+        self._tree = _Tree(above, np.minimum(_FLIPS_A_HEARTBEAT / intervals, _MOST_FLIPS), gates, schedule)
         down = np.zeros(parts)
         down[:sensors] = parents[:sensors] < 0
         self._belief = _Belief(
@@ -110,6 +121,8 @@ class Tracker:
         )
         self._scratch = _Scratch(
             doubts=np.empty(sensors),
+            levels=np.zeros(sensors, np.int8),
+            cut_off=np.empty(junctions),
             products=np.empty((junctions, states)),
             scales=np.empty(junctions),
             factors=np.empty(junctions, np.int64),
@@ -120,18 +133,28 @@ class Tracker:
             is_weighed=np.empty(history + 1, bool),
         )
 
-    def follow(self, first: int, allowances: Ints, arrivals: Arrivals) -> Silences:
-        """The next deadlines, one for each of `allowances`: the most messages that a sensor may have sent."""
-        count = len(allowances)
-        sensors, states = self._tree.silent_chances.shape
+    def follow(self, first: int, count: int, arrivals: Arrivals) -> Silences:
+        """The next `count` deadlines, with the records that become known at them."""
+        sensors, _, states = self._tree.gates.silent_chances.shape
         columns = arrivals.known_at, arrivals.epochs, arrivals.sensors, arrivals.tags
         records = _Records._make(kernel_input(column, np.int64) for column in columns)
         common = count * (min(self._history, OLDEST_AGE) + 1)
         most = common + min(len(records.epochs), count * self._history)
         room = Weighings(np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, states)))
-        silences = Silences(room, np.empty((count, sensors)))
-        made = _follow(self._tree, self._belief, self._scratch, first, allowances, records, silences)
+        shape = count, sensors
+        silences = Silences(room, np.empty(shape), np.empty(shape, np.int8), np.empty(shape))
+        made = _follow(self._tree, self._belief, self._scratch, first, records, silences)
         return silences._replace(weighings=Weighings._make(column[:made] for column in room))
+
+
+def _depth(above: Ints) -> int:
+    """The most junctions above any sensor."""
+    depth = 0
+    parts = above
+    while len(parts := parts[parts != _NO_PART]):
+        depth += 1
+        parts = above[parts]
+    return depth
 
 
 def _junctions_above(parents: Ints, sensors: int) -> Ints:
@@ -159,23 +182,22 @@ def _follow(
     belief: _Belief,
     scratch: _Scratch,
     first: int,
-    allowances: Ints,
     records: _Records,
     out: Silences,
 ) -> int:
     """Returns how many weighings it made."""
     ring = len(belief.status)
     taken = made = 0
-    for row in range(len(allowances)):
+    for row in range(len(out.doubts)):
         now = first + row
         taken = _take_records(tree, belief, scratch, now, records, taken)
-        _let_time_pass(belief.down, scratch.is_active)
+        _let_time_pass(tree.flips, belief.down, scratch.is_active)
         settled_age = mark_common_ages(belief.delivery, scratch.is_weighed)
         for age in range(min(ring, now + 1)):
             if not scratch.is_weighed[age]:
                 continue
             miss_chances(belief.delivery, age, scratch.doubts)
-            _weigh_sensors(tree, belief, scratch, now - age, allowances[row] - age)
+            _weigh_sensors(tree, belief, scratch, now - age)
             _weigh_junctions(tree, belief.down, scratch)
             out.weighings.known_at[made] = now
             out.weighings.epochs[made] = now - age
@@ -185,8 +207,9 @@ def _follow(
                 _copy(scratch.if_up, scratch.settled_if_up)
             if age == 0:
                 _copy(scratch.doubts, out.doubts[row])
+                _copy(scratch.levels, out.levels[row])
         _suspect_the_silent(belief.down, scratch)
-        _doubt_the_cut_off(tree, belief.down, scratch.is_active, out.doubts[row])
+        _doubt_the_cut_off(tree, belief.down, scratch, out.doubts[row], out.cut_off[row])
     return made
 
 
@@ -205,10 +228,10 @@ def _take_records(
         tag = records.tags[taken]
         taken += 1
         age = now - epoch
-        learn(belief.delivery, tree.turns, sensor, epoch, tag, age)
+        learn(belief.delivery, tree.schedule, sensor, epoch, tag, age)
         if age < ring:
             # An empty record out of turn means that the gate opened and the encoder held back.
-            is_silent = tag == HEARTBEAT and is_turn(tree.turns, sensor, epoch)
+            is_silent = tag == HEARTBEAT and is_turn(tree.schedule, sensor, epoch)
             belief.status[epoch % ring, sensor] = _SILENT if is_silent else _SPOKE
             scratch.is_weighed[age] = True
         part = sensor
@@ -219,16 +242,16 @@ def _take_records(
 
 
 @inner
-def _let_time_pass(down: Floats, is_active: Bools) -> None:
+def _let_time_pass(flips: Floats, down: Floats, is_active: Bools) -> None:
     for part in range(len(down)):
         was_down = 0.0 if is_active[part] else down[part]
-        down[part] = was_down * (1 - _RECOVERS) + (1 - was_down) * _FAILS
+        down[part] = was_down * (1 - flips[part]) + (1 - was_down) * flips[part]
 
 
 @inner
-def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int, allowance: int) -> None:
+def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int) -> None:
     """Multiply each sensor's p(nothing | x) into its junction. `doubts` turns from miss to m."""
-    sensors, states = tree.silent_chances.shape
+    sensors, _, states = tree.gates.silent_chances.shape
     scratch.products.fill(1.0)
     scratch.scales.fill(1.0)
     scratch.factors.fill(0)
@@ -239,17 +262,25 @@ def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int, 
         miss = scratch.doubts[sensor]
         down = belief.down[sensor]
         doubt = down + (1 - down) * miss if status == _UNHEARD else 0.0
-        is_overdue = status == _UNHEARD and is_turn(tree.turns, sensor, epoch)
+        is_overdue = status == _UNHEARD and is_turn(tree.schedule, sensor, epoch)
         scratch.if_up[sensor] = miss if is_overdue else 1.0
         scratch.scales[junction] *= doubt if is_overdue else 1.0
         scratch.is_heard[junction] |= status != _UNHEARD
-        may_be_muted = belief.delivery.messages_sent[sensor] + 1 >= allowance
-        if status == _SPOKE or is_overdue or may_be_muted:
+        samples, since_sample = divmod(
+            epoch - sensor % tree.schedule.every[sensor], tree.schedule.every[sensor]
+        )
+        if status == _SPOKE or is_overdue or since_sample or tree.gates.allowances[sensor] == 0:
             doubt = 1.0
         scratch.doubts[sensor] = doubt
         if doubt < 1:
+            level = level_at(
+                tree.gates.allowances[sensor] * (samples + 1) - belief.delivery.messages_sent[sensor]
+            )
+            scratch.levels[sensor] = level
             for x in range(states):
-                scratch.products[junction, x] *= doubt + (1 - doubt) * tree.silent_chances[sensor, x]
+                scratch.products[junction, x] *= (
+                    doubt + (1 - doubt) * tree.gates.silent_chances[sensor, level, x]
+                )
             scratch.factors[junction] += 1
             if scratch.factors[junction] == _FACTORS_BETWEEN_RESCALING:
                 _rescale(scratch, junction)
@@ -258,7 +289,7 @@ def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int, 
 @inner
 def _weigh_junctions(tree: _Tree, down: Floats, scratch: _Scratch) -> None:
     """Pass the products up the tree. The last, the sink's, ends as the likelihood of all the silences."""
-    sensors, states = tree.silent_chances.shape
+    sensors, _, states = tree.gates.silent_chances.shape
     products = scratch.products
     for junction in range(len(products)):
         part = sensors + junction
@@ -298,16 +329,22 @@ def _suspect_the_silent(down: Floats, scratch: _Scratch) -> None:
 
 
 @inner
-def _doubt_the_cut_off(tree: _Tree, down: Floats, is_active: Bools, doubts: Floats) -> None:
-    """Add to each sensor's doubt the chance that a junction above it is down."""
-    for sensor in range(len(doubts)):
-        part = tree.above[sensor]
-        while part != _NO_PART and not is_active[part]:
-            doubts[sensor] += (1 - doubts[sensor]) * down[part]
-            part = tree.above[part]
+def _doubt_the_cut_off(tree: _Tree, down: Floats, scratch: _Scratch, doubts: Floats, cut_off: Floats) -> None:
+    """Pass the chance of being down from the sink to the sensors, and add it to their doubts."""
+    sensors = len(doubts)
+    for junction in range(len(scratch.cut_off) - 1, -1, -1):
+        part = sensors + junction
+        further_up = 0.0 if tree.above[part] == _NO_PART else scratch.cut_off[tree.above[part] - sensors]
+        scratch.cut_off[junction] = (
+            0.0 if scratch.is_active[part] else down[part] + (1 - down[part]) * further_up
+        )
+    for sensor in range(sensors):
+        further_up = scratch.cut_off[tree.above[sensor] - sensors]
+        doubts[sensor] += (1 - doubts[sensor]) * further_up
+        cut_off[sensor] = down[sensor] + (1 - down[sensor]) * further_up
 
 
 @inner
-def _copy(source: Floats, target: Floats) -> None:
+def _copy(source: Floats | Ints, target: Floats | Ints) -> None:
     for place in range(len(source)):
         target[place] = source[place]

@@ -9,6 +9,7 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.inference.revision import LateEvidence
 from wsn_sim.server.design import NetworkDesign
+from wsn_sim.server.holding import HoldingListener
 from wsn_sim.server.listening import Arrivals, EvidenceSheet, Listener
 from wsn_sim.server.messages import MessageListener
 from wsn_sim.server.silence import silence_listener
@@ -23,6 +24,7 @@ LISTENERS: dict[str, Callable[[NetworkDesign, Ints], Listener]] = {
     "silence": silence_listener,
     "tracks": TrackListener,
     "tolerance": ToleranceListener,
+    "holding": HoldingListener,
 }
 
 

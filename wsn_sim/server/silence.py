@@ -6,14 +6,13 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
-from wsn_sim.encoders.gate import Gated, heartbeat_turn
+from wsn_sim.encoders.gate import LEVELS, Gated
 from wsn_sim.models.discrete import DiscreteProcess
-from wsn_sim.server.delivery import Turns
 from wsn_sim.server.design import NetworkDesign
 from wsn_sim.server.listening import Arrivals, EvidenceSheet, Listener
 from wsn_sim.server.liveness import Silences, Tracker
+from wsn_sim.server.schedule import Gates, Schedule
 
-_NO_LIMIT = 2**62
 _LEAST_CHANCE = 1e-6
 
 
@@ -30,35 +29,32 @@ class _Silence:
         self._history = agreed.history
         self._site_of = design.process.site_of(len(design.schemes))
         gated = [cast(Gated, design.schemes[sensor]) for sensor in sensors]
-        self._quota = gated[0].quota
+        count = len(design.schemes)
         self._priors = np.array([scheme.prior for scheme in gated])
-        self._silent_chances = np.ones((len(design.schemes), self._priors.shape[1]))
-        self._silent_chances[sensors] = [scheme.gate.silent_chance for scheme in gated]
-        self._is_mine = np.isin(np.arange(len(design.schemes)), sensors)
-        intervals = np.where(self._is_mine, design.heartbeat_epochs, _NO_LIMIT)
-        turns = [
-            heartbeat_turn(place, interval)
-            for place, interval in zip(design.places(), intervals.tolist(), strict=True)
-        ]
-        self._turns = Turns(intervals, np.where(self._is_mine, turns, -1))
+        self._gates = Gates(np.ones((count, LEVELS, self._priors.shape[1])), np.zeros(count))
+        self._gates.silent_chances[sensors] = [scheme.gate.silent_chances for scheme in gated]
+        self._gates.allowances[sensors] = [scheme.allowance for scheme in gated]
+        self._schedule = Schedule.of_turns(design, sensors)
+        self._is_mine = np.isin(np.arange(count), sensors)
 
     def _hear_withheld(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
         """An empty record out of turn says that the gate opened, and the encoder behind it held back."""
-        interval, turn = (column[arrivals.sensors] for column in self._turns)
-        is_withheld = ~arrivals.has_message & (arrivals.epochs % interval != turn)
+        is_in_turn = (
+            arrivals.epochs % self._schedule.interval[arrivals.sensors]
+            == self._schedule.turn[arrivals.sensors]
+        )
+        is_withheld = self._is_mine[arrivals.sensors] & ~arrivals.has_message & ~is_in_turn
         is_recent = arrivals.known_at - arrivals.epochs <= self._history
         for sensor, own in arrivals.where(np.flatnonzero(is_withheld & is_recent)).by_sensor():
-            opens = np.maximum(1 - self._silent_chances[sensor], _LEAST_CHANCE)
+            opens = np.maximum(1 - self._gates.silent_chances[sensor, 0], _LEAST_CHANCE)
             evidence = self._process.evidence_of(opens, self._priors[np.searchsorted(self._sensors, sensor)])
             sheet.add(
                 own.known_at, own.epochs, self._site_of[sensor], np.tile(evidence, (len(own.epochs), 1))
             )
 
     def _follow(self, tracker: Tracker, arrivals: Arrivals, sheet: EvidenceSheet) -> Silences:
-        epochs = sheet.first + np.arange(sheet.count)
-        allowances = self._quota.allowance(epochs) if self._quota else np.full(sheet.count, _NO_LIMIT)
         return tracker.follow(
-            sheet.first, allowances, arrivals.where(np.flatnonzero(self._is_mine[arrivals.sensors]))
+            sheet.first, sheet.count, arrivals.where(np.flatnonzero(self._is_mine[arrivals.sensors]))
         )
 
 
@@ -67,9 +63,7 @@ class _SharedStateSilence(_Silence):
 
     def __init__(self, agreed: NetworkDesign, sensors: Ints) -> None:
         super().__init__(agreed, sensors)
-        self._tracker = Tracker(
-            self._silent_chances, self._turns, agreed.frame_format.parents, agreed.history
-        )
+        self._tracker = Tracker(self._gates, self._schedule, agreed.frame_format.parents, agreed.history)
         self._given = np.zeros((agreed.history + 1, self._priors.shape[1]))  # a ring of recent epochs
 
     def hear(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
@@ -85,14 +79,17 @@ class _OwnSiteSilence(_Silence):
 
     def __init__(self, agreed: NetworkDesign, sensors: Ints) -> None:
         super().__init__(agreed, sensors)
-        overall = np.ones((len(self._silent_chances), 1))
-        overall[sensors, 0] = (self._silent_chances[sensors] * self._priors).sum(axis=1)
-        self._tracker = Tracker(overall, self._turns, agreed.frame_format.parents, history=0)
+        overall = np.ones((len(self._is_mine), LEVELS, 1))
+        overall[sensors] = self._gates.silent_chances[sensors] @ self._priors[..., None]
+        gates = self._gates._replace(silent_chances=overall)
+        self._tracker = Tracker(gates, self._schedule, agreed.frame_format.parents, history=0)
 
     def hear(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
         self._hear_withheld(arrivals, sheet)
-        doubts = self._follow(self._tracker, arrivals, sheet).doubts[:, self._sensors, None]
-        chances = doubts + (1 - doubts) * self._silent_chances[self._sensors]
+        silences = self._follow(self._tracker, arrivals, sheet)
+        doubts = silences.doubts[:, self._sensors, None]
+        silent = self._gates.silent_chances[self._sensors, silences.levels[:, self._sensors]]
+        chances = doubts + (1 - doubts) * silent
         sheet.on_time[:, self._sensors] += self._process.evidence_of(chances, self._priors)
 
 

@@ -1,18 +1,20 @@
 """Where the information went: the same epochs with one cause of loss after another switched on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wsn_sim.arrays import Floats
 from wsn_sim.encoders.plugin import faults_reported
-from wsn_sim.encoders.scheme import STAGES
+from wsn_sim.encoders.scheme import STAGES, Design
 from wsn_sim.errors import InputError
 from wsn_sim.models.hidden import Estimate
 from wsn_sim.simulation.engine import simulate
 from wsn_sim.simulation.measures import information_lost
+from wsn_sim.simulation.paths import Paths
 from wsn_sim.simulation.scenario import Scenario
-from wsn_sim.simulation.setup import Setup, set_up
+from wsn_sim.simulation.setup import Setup, set_up, topology_of, with_design
 from wsn_sim.simulation.world import Truth
 from wsn_sim.threads import one_thread
 
@@ -48,6 +50,8 @@ def ladder(setup: Setup, truth: Truth, through_network: Estimate) -> dict[str, A
     estimates = {
         stage: design.process.estimator(design.target).feed(rows) for stage, rows in evidence.items()
     }
+    if _has_silence_unstaged(design, evidence):
+        estimates["silence"] = _across_a_perfect_link(setup, len(truth.epochs))
     estimates["network"] = through_network
     counted = slice(setup.warmup_epochs, None)
     kls = {
@@ -82,6 +86,22 @@ def _evidence_by_stage(setup: Setup, truth: Truth) -> dict[str, Floats]:
             evidence = stages.get(stage, evidence)  # a stage that a scheme lacks changes nothing
             total[:, site, : evidence.shape[1]] += evidence
     return {stage: total for stage, total in totals.items() if stage in applying}
+
+
+def _has_silence_unstaged(design: Design, evidence: dict[str, Floats]) -> bool:
+    """Whether some silence is more than a gate's, whose evidence its own stages give."""
+    holds = any("holding" in scheme.listeners for scheme in set(design.schemes))
+    return bool(evidence) and (holds or bool((design.every != 1).any()))
+
+
+def _across_a_perfect_link(setup: Setup, epochs: int) -> Estimate:
+    """What the same nodes and server give with every record delivered at once."""
+    perfect = setup.scenario.with_values({"network": None, "faults": None, "warmup": None})
+    topology = topology_of(perfect, world := replace(setup.world, epochs=epochs))
+    instant = with_design(perfect, setup.encoder, world, topology, setup.design)
+    paths = Paths(instant, epochs)
+    simulate(instant, observers=[paths])
+    return paths.server(epochs)
 
 
 def _epsilon(setup: Setup, truth: Truth) -> float | None:

@@ -1,7 +1,7 @@
 """Everything that is settled before a run starts, and shared by its replications."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,7 +67,6 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
     notes = _Notes(watcher)
     encoder = scenario.encoder
     world = World.of(scenario)
-    history = _history(scenario, world)
     if encoder.plugin_file:
         watcher.note(f"Running the Python file {encoder.plugin_file}.")
     if ignored := [key for key in encoder.ignored_keys() if key not in world.model.hidden.encoder_keys]:
@@ -101,13 +100,23 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
         sensor_settings=encoder.by_sensor(topology.names[: world.model.sensors.count]),
         summing=summing,
         room=_message_room(topology) if world.model.hidden.has_tolerances else None,
+        loss=_set_loss(scenario),
         on_progress=show_progress,
     )
-    design = design_schemes(request)
+    setup = with_design(scenario, encoder, world, topology, design_schemes(request))
+    notes.say(*setup.notes)
+    return replace(setup, notes=notes.said)
+
+
+def with_design(
+    scenario: Scenario, encoder: EncoderSettings, world: World, topology: Topology, design: Design
+) -> Setup:
+    """Time a placed network for a design's traffic."""
     plan = plan_network(topology, _traffic(design, topology, world))
-    notes.say(*plan.notes)
-    agreed = NetworkDesign(design, plan.frame_format, plan.deadline_ticks, history, plan.names)
-    return Setup(scenario, encoder, world, plan, agreed, notes.said)
+    agreed = NetworkDesign(
+        design, plan.frame_format, plan.deadline_ticks, _history(scenario, world), plan.names
+    )
+    return Setup(scenario, encoder, world, plan, agreed, plan.notes)
 
 
 def topology_of(scenario: Scenario, world: World) -> Topology:
@@ -129,6 +138,15 @@ def _message_room(topology: Topology) -> MessageRoom:
     frame_bits = frame_message_bits(topology)
     longest = np.minimum(frame_bits, USUAL_MAX_BITS)
     return MessageRoom(tuple(frame_bits.tolist()), transit_s(topology, longest))
+
+
+def _set_loss(scenario: Scenario) -> float:
+    """What `network.loss` leaves lost on one hop after retries. Repeats cannot mend bursts."""
+    network = scenario.network
+    if network.radio == "ideal":
+        return 0.0
+    tries = 1 + network.retries if network.radio == "ieee802154" and network.ack else 1
+    return network.loss**tries
 
 
 def _history(scenario: Scenario, world: World) -> int:
@@ -157,7 +175,7 @@ def _traffic(design: Design, topology: Topology, world: World) -> Traffic:
     size_of = {scheme: scheme.size for scheme in set(design.schemes)}
     sizes = [size_of[scheme] for scheme in design.schemes]
     paces = [scheme.pace for scheme in design.schemes]
-    max_bits = np.array([size.max_bits for size in sizes], np.int64)
+    max_bits = np.array([size.max_bits for size in sizes], np.int64) * (design.every > 0)
     record_format = RecordFormat.of(
         ends=[size.ends for size in sizes],
         tag_bits=np.where(design.heartbeat_epochs > 0, TAG_BITS, 0),
@@ -168,7 +186,7 @@ def _traffic(design: Design, topology: Topology, world: World) -> Traffic:
     return Traffic(
         record_format=record_format,
         max_bits=max_bits,
-        mean_bits=np.array([size.mean_bits for size in sizes], float),
+        mean_bits=np.array([size.mean_bits for size in sizes], float) * (design.every > 0),
         send_fraction=np.array([pace.send_share for pace in paces]) * design.sample_shares,
         readings=world.model.sensors.window * design.sample_shares,
         combine=code.add if code else None,

@@ -148,9 +148,11 @@ def remarks(settings: EncoderSettings, is_replay: bool, figures: Figures) -> lis
     bits = figures["message_bits"] or 0
     if isinstance(settings.bits, int | float) and bits > settings.bits + 1e-9:
         said.append(f"Messages took {bits:.4g} bits on average, over the cap of {settings.bits:g}.")
-    if (share := figures["send_share"] or 0) > settings.send_fraction:
+    cap = settings.send_fraction
+    if (share := figures["send_share"] or 0) > cap and not settings.nodes:
         said.append(
-            f"By chance {share:.1%} of sensor-epochs sent, over the cap of {settings.send_fraction:.1%}."
+            f"{100 * share:.3g}% of sensor-epochs sent, over the cap of {100 * cap:.3g}%. "
+            "The readings were livelier than the design expected, and the cap pulls them back only slowly."
         )
     if (figures["exact_log_loss"] or 0) > (figures["prior_log_loss"] or 0) and is_replay:
         said.append("This model scores worse than ignoring the sensors, so a low KL to it is worth little.")

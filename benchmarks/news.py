@@ -1,0 +1,89 @@
+"""Frames against information lost for the schemes that send only news: the figures of docs/news.md.
+
+WSN_SIM_ROOM and WSN_SIM_OFFICE may name the replay scenarios that the page describes.
+"""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+import wsn_sim
+from wsn_sim.simulation.engine import simulate
+from wsn_sim.simulation.setup import set_up
+
+CAPS = np.geomspace(0.001, 0.6, 40).tolist()
+LOSSY = {"network.radio": "ieee802154", "network.ack": False, "network.loss": 0.1}
+
+
+def figures(scenario: wsn_sim.Scenario, values: dict) -> dict:
+    return simulate(set_up(scenario.with_values(values))).figures
+
+
+def row(what: str, ours: str, peer: str = "", target: str = "") -> dict[str, str]:
+    return {"what": what, "ours": ours, "peer": peer, "target": target}
+
+
+def described(run: dict) -> str:
+    return f"{run['frame_share']:.2%} of frames, {run['information_lost']:.2%} lost"
+
+
+def fewest_frames(scenario: wsn_sim.Scenario, scheme: str, most_lost: float) -> dict:
+    """The run at the lowest cap from which every higher one also loses no more than this."""
+    best = {}
+    for cap in reversed(CAPS):
+        run = figures(scenario, {"encoder.scheme": scheme, "encoder.send_fraction": cap})
+        if run["information_lost"] > most_lost:
+            break
+        best = run
+    return best
+
+
+def on_a_log(name: str, scenario: wsn_sim.Scenario) -> Iterator[dict[str, str]]:
+    for cap in (0.005, 0.0025):
+        yield row(
+            f"{name}, cap {cap}",
+            described(figures(scenario, {"encoder.send_fraction": cap})),
+            target="2% lost",
+        )
+    ours, on_change, gate = (fewest_frames(scenario, scheme, 0.02) for scheme in ("auto", "on_change", "raw"))
+    peers = f"on_change: {described(on_change)}; the gate: {described(gate) if gate else 'over 60%'}"
+    yield row(f"{name}, fewest frames for 2% lost", described(ours), peers, "a third of on_change")
+    runs = [figures(scenario, LOSSY | {"encoder.send_fraction": 0.012, "seed": seed}) for seed in range(100)]
+    losses = np.array([run["information_lost"] for run in runs])
+    spread = (
+        f"median {np.median(losses):.1%}, mean {losses.mean():.1%}, {(losses > 0.03).sum()} of 100 over 3%"
+    )
+    yield row(
+        f"{name}, a tenth of frames lost",
+        f"{runs[0]['frame_share']:.2%} of frames; {spread}",
+        target="3% at 1.2%",
+    )
+
+
+def slow(seed: int) -> wsn_sim.Scenario:
+    """A state that changes about once in 250 epochs, seen through 8 sensors' weak readings."""
+    rng = np.random.default_rng(seed)
+    transition = 0.995 * np.eye(5) + 0.005 * rng.dirichlet(np.ones(5), 5)
+    weights = np.exp(0.35 * rng.standard_normal((8, 5, 16)))
+    model = {"transition": transition, "emission": weights / weights.sum(axis=2, keepdims=True)}
+    return wsn_sim.Scenario(model=model, epochs=20_000, seed=seed)
+
+
+def measure() -> list[dict[str, str]]:
+    os.environ["WSN_SIM_CACHE"] = ""
+    rows = []
+    for cap in (0.09, 0.06):
+        runs = [figures(slow(seed), {"encoder.send_fraction": cap}) for seed in range(10)]
+        frames, losses = ([run[name] for run in runs] for name in ("frame_share", "information_lost"))
+        ours = f"at most {max(frames):.2%} of frames, {min(losses):.1%} to {max(losses):.1%} lost"
+        rows.append(row(f"slow chain, cap {cap}", ours, target="5% lost"))
+    for name in ("room", "office"):
+        if path := os.environ.get(f"WSN_SIM_{name.upper()}"):
+            rows += on_a_log(name, wsn_sim.Scenario.load(path))
+    return rows
+
+
+if __name__ == "__main__":
+    for each in measure():
+        print(" | ".join(each.values()))

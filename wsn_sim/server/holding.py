@@ -1,0 +1,213 @@
+"""Messages that go on counting in each silent epoch, for as long as their node can be heard.
+
+Held evidence is scaled by a *trust* from 1 to 0, which falls as the chance grows that the node, or a relay or
+the sink on its way, is down. It is 0 once two heartbeats are overdue. Where messages sum up the node's
+belief, the server runs the node's second filter (see `wsn_sim.encoders.triggered`) on the evidence that it
+really counted. So the next message makes up for whatever was lost or faded.
+"""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from wsn_sim.arrays import Floats, Ints, kernel_input
+from wsn_sim.compiling import compiled, inner
+from wsn_sim.encoders.fixed_point import LOG_UNITS_A_NAT, likelihoods_of, predict, weigh
+from wsn_sim.encoders.holding import HeldEvidence, HoldingEnd, Mirror, correct
+from wsn_sim.encoders.messages import Received, followed_by_noise
+from wsn_sim.inference.revision import LateEvidence
+from wsn_sim.server.design import NetworkDesign
+from wsn_sim.server.listening import Arrivals, EvidenceSheet
+from wsn_sim.server.liveness import Tracker
+from wsn_sim.server.schedule import Gates, Schedule
+
+# Trust is whole while being cut off is no likelier than it is just before a heartbeat, and falls evenly from
+# there.
+_TRUSTED_BELOW = 0.25
+_DISTRUSTED_ABOVE = 0.5
+_OVERDUE_HEARTBEATS = 2
+
+
+class HoldingListener:
+    def __init__(self, agreed: NetworkDesign, sensors: Ints) -> None:
+        design = agreed.design
+        count = len(design.schemes)
+        site_of = design.process.site_of(count)
+        self._history = agreed.history
+        self._is_mine = np.isin(np.arange(count), sensors)
+        self._tracker = Tracker(
+            Gates.none(count),
+            Schedule.of_timers(design, sensors),
+            agreed.frame_format.parents,
+            agreed.history,
+        )
+        self._holders = {
+            sensor: _Holder(
+                cast(HoldingEnd, design.schemes[sensor].server_end()), int(site_of[sensor]), agreed.history
+            )
+            for sensor in sensors.tolist()
+        }
+        self._longest_silence = _OVERDUE_HEARTBEATS * design.heartbeat_epochs
+        self._last_heard = np.zeros(count, np.int64)
+
+    def hear(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
+        arrivals = arrivals.where(np.flatnonzero(self._is_mine[arrivals.sensors]))
+        # A batch lists its newest record first.
+        arrivals = arrivals.where(np.lexsort((arrivals.epochs, arrivals.known_at)))
+        trust = self._trust(arrivals, sheet)
+        usable = arrivals.has_message & (arrivals.known_at - arrivals.epochs <= self._history)
+        messages = arrivals._replace(data=followed_by_noise(arrivals.data, arrivals.bits)).where(
+            np.flatnonzero(usable)
+        )
+        by_sensor = dict(messages.by_sensor())
+        for sensor, holder in self._holders.items():
+            holder.hold(by_sensor.get(sensor), trust[sensor], sheet)
+
+    def _trust(self, arrivals: Arrivals, sheet: EvidenceSheet) -> Floats:
+        """(K, n)."""
+        cut_off = self._tracker.follow(sheet.first, sheet.count, arrivals).cut_off.T
+        trust = np.clip((_DISTRUSTED_ABOVE - cut_off) / (_DISTRUSTED_ABOVE - _TRUSTED_BELOW), 0, 1, order="C")
+        heard_at = np.zeros(trust.shape, np.int64)
+        heard_at[:, 0] = self._last_heard
+        heard_at[arrivals.sensors, arrivals.known_at - sheet.first] = arrivals.known_at
+        np.maximum.accumulate(heard_at, axis=1, out=heard_at)
+        self._last_heard = heard_at[:, -1].copy()
+        trust[sheet.first + np.arange(sheet.count) - heard_at >= self._longest_silence[:, None]] = 0
+        return trust
+
+
+class _Holding(NamedTuple):
+    """Epoch t has row t, modulo their length, of the two rings."""
+
+    held: Floats  # (S,): h
+    newest_epoch: Ints  # (1,): of the messages used
+    counted: Floats  # (history + 2, S): the evidence that each recent epoch was given
+    beliefs: Ints  # (history + 2, S): the mirror's belief before each recent epoch
+    evidence: Floats  # (S,): room to work in
+    scratch: Ints  # (2, S)
+
+
+class _Messages(NamedTuple):
+    known_at: Ints
+    epochs: Ints
+    said: HeldEvidence
+
+
+class _Holder:
+    """One sensor's held evidence."""
+
+    def __init__(self, end: HoldingEnd, site: int, history: int) -> None:
+        self._end = end
+        self._site = site
+        self._mirror = end.mirror.for_kernels()
+        start = self._mirror.chain.start
+        self._holding = _Holding(
+            held=np.zeros(len(start)),
+            newest_epoch=np.full(1, -1),
+            counted=np.zeros((history + 2, len(start))),
+            beliefs=np.tile(start, (history + 2, 1)),
+            evidence=np.empty(len(start)),
+            scratch=np.empty((2, len(start)), np.int64),
+        )
+
+    def hold(self, arrivals: Arrivals | None, trust: Floats, sheet: EvidenceSheet) -> None:
+        states = len(self._holding.held)
+        if arrivals is None:
+            known_at: Ints = np.zeros(0, np.int64)
+            epochs = known_at
+            said = HeldEvidence.of(np.zeros((0, states)), np.zeros((0, states)))
+        else:
+            known_at, epochs = arrivals.known_at, arrivals.epochs
+            said = self._end.decode_held(Received(epochs, arrivals.data))
+        messages = _Messages(
+            kernel_input(known_at), kernel_input(epochs), HeldEvidence._make(map(kernel_input, said))
+        )
+        most = sheet.count + int((known_at - epochs + 1).sum())
+        changes = LateEvidence(np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, states)))
+        made = _hold(self._mirror, self._holding, sheet.first, trust, messages, changes)
+        sheet.add(changes.known_at[:made], changes.epochs[:made], self._site, changes.rows[:made])
+
+
+@compiled
+def _hold(
+    mirror: Mirror, holding: _Holding, first: int, trust: Floats, messages: _Messages, changes: LateEvidence
+) -> int:
+    """Fills `changes` with what each deadline adds to its own and earlier epochs. Returns its rows."""
+    taken = made = 0
+    for row in range(len(trust)):
+        now = first + row
+        holding.counted[now % len(holding.counted)].fill(0.0)
+        next_epoch = now
+        while taken < len(messages.epochs) and messages.known_at[taken] <= now:
+            epoch = messages.epochs[taken]
+            # A message that a newer one has overtaken has nothing left to add.
+            if epoch > holding.newest_epoch[0]:
+                for silent in range(next_epoch, epoch):
+                    made = _count_silence(mirror, holding, trust[row], now, silent, changes, made)
+                made = _count_message(mirror, holding, messages.said, taken, now, epoch, changes, made)
+                next_epoch = epoch + 1
+            taken += 1
+        for silent in range(next_epoch, now + 1):
+            made = _count_silence(mirror, holding, trust[row], now, silent, changes, made)
+    return made
+
+
+@inner
+def _count_silence(
+    mirror: Mirror, holding: _Holding, trust: float, now: int, epoch: int, changes: LateEvidence, made: int
+) -> int:
+    for x in range(len(holding.held)):
+        holding.evidence[x] = trust * holding.held[x]
+    _step_mirror(mirror, holding, epoch)
+    return _record(holding, now, epoch, changes, made)
+
+
+@inner
+def _count_message(
+    mirror: Mirror,
+    holding: _Holding,
+    said: HeldEvidence,
+    row: int,
+    now: int,
+    epoch: int,
+    changes: LateEvidence,
+    made: int,
+) -> int:
+    for x in range(len(holding.held)):
+        holding.evidence[x] = said.own_epoch[row, x]
+        holding.held[x] = said.later[row, x]
+    holding.newest_epoch[0] = epoch
+    _step_mirror(mirror, holding, epoch)
+    if len(mirror.axes):
+        correction = holding.scratch[0]
+        belief = holding.beliefs[(epoch + 1) % len(holding.beliefs)]
+        correct(mirror, said.cells[row], belief, correction, holding.scratch[1])
+        for x in range(len(correction)):
+            holding.evidence[x] += correction[x] / LOG_UNITS_A_NAT
+    return _record(holding, now, epoch, changes, made)
+
+
+@inner
+def _step_mirror(mirror: Mirror, holding: _Holding, epoch: int) -> None:
+    if len(mirror.axes) == 0:
+        return
+    ring = len(holding.beliefs)
+    belief = holding.beliefs[(epoch + 1) % ring]
+    likelihoods = holding.scratch[0]
+    for x in range(len(belief)):
+        belief[x] = holding.beliefs[epoch % ring, x]
+        likelihoods[x] = np.rint(holding.evidence[x] * LOG_UNITS_A_NAT)
+    likelihoods_of(likelihoods, likelihoods)
+    predict(mirror.chain, belief)
+    weigh(belief, likelihoods)
+
+
+@inner
+def _record(holding: _Holding, now: int, epoch: int, changes: LateEvidence, made: int) -> int:
+    counted = holding.counted[epoch % len(holding.counted)]
+    changes.known_at[made] = now
+    changes.epochs[made] = epoch
+    for x in range(len(counted)):
+        changes.rows[made, x] = holding.evidence[x] - counted[x]
+        counted[x] = holding.evidence[x]
+    return made + 1
