@@ -57,7 +57,8 @@ def test_the_share_that_sends_stays_under_the_cap(epochs):
 def test_a_sensor_with_two_readings_can_still_send_any_share(seed):
     # Its two readings are equally surprising, so the share comes from breaking ties alone.
     model = {"transition": [[0.9, 0.1], [0.1, 0.9]], "emission": [[0.9, 0.1], [0.1, 0.9]]}
-    share = figures({"model": model, "epochs": 5000, "seed": seed}, encoder__send_fraction=0.2)["send_share"]
+    encoder = {"scheme": "raw", "send_fraction": 0.2}
+    share = figures({"model": model, "encoder": encoder, "epochs": 5000, "seed": seed})["send_share"]
     assert 0.15 < share <= 0.2
 
 
