@@ -21,7 +21,7 @@ from wsn_sim.network import (
     place_network,
     plan_network,
 )
-from wsn_sim.wire import Frames, MessageEnds, RecordFormat, Summand
+from wsn_sim.wire import Frames, MessageEnds, Summand
 
 COLUMNS = [field.name for field in fields(Fates)]
 SUM_BITS = 24
@@ -104,7 +104,7 @@ def make_plan(bits, tag_bits=0, readings=1.0, **settings):
     longest = max(int(bits.max()), 0)
     ends = MessageEnds.fixed(longest) if (bits[speaks] == longest).all() else None
     traffic = Traffic(
-        RecordFormat.of([ends] * sensors, tag_bits, longest, topology.shares_frames),
+        topology.record_format([ends] * sensors, tag_bits, longest),
         max_bits=bits.max(axis=0).clip(0),
         mean_bits=bits.sum(axis=0, where=speaks) / speaks.sum(axis=0).clip(1),
         send_fraction=(bits != SILENT).mean(axis=0),

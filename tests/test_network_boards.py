@@ -75,6 +75,12 @@ def test_a_real_receiver_reaches_less_far_than_an_ideal_one():
     assert any(place(1, radius="90 m", noise="-107 dBm", **CSMA).routes.hops)
 
 
+def test_a_board_of_the_wrong_kind_is_noted():
+    assert "not an 802.15.4 radio" in make_plan(steady(1, 1, 8), energy={"chip": "sx127x"}, **CSMA).notes[0]
+    lora = make_plan(steady(1, 1, 8), period_s=60, radio="lora", energy={"chip": "cc2650"})
+    assert "not a LoRa radio" in lora.notes[0]
+
+
 def test_sensing_energy_can_differ_by_node():
     by_node = {"co2_b": "5 mJ", "CO2*": "20 mJ"}
     energy = {"reading_energy": "1 mJ", "node_reading_energy": by_node}

@@ -1,13 +1,15 @@
 """LoRa against published times on air and pure ALOHA."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.network_rig import carry, make_plan, node_file, steady
+from tests.network_rig import HEARTBEAT, SILENT, carry, make_plan, node_file, steady
 from wsn_sim.errors import InputError
 from wsn_sim.network.radios.regions import air_ticks
+from wsn_sim.wire import FrameReader
 
 LORA = {"radio": "lora", "header_bytes": 0}
 
@@ -162,10 +164,25 @@ def test_only_europe_has_a_duty_cycle():
 
 
 def test_a_message_that_cannot_fit_is_refused_with_one_that_does():
-    with pytest.raises(InputError, match=r"SF12.*encoder\.max_bits to 397 or less"):
-        make_plan(steady(1, 2, 398), tag_bits=3, radio="lora", spreading_factor=12)
-    run = carry(steady(1, 1, 397), period_s=600, tag_bits=3, radio="lora", spreading_factor=12)
-    assert run.totals.air_bits == 8 * (13 + 51) and run.totals.air_split["payload"] == 397
+    settings = {"period_s": 600, "tag_bits": 3, "radio": "lora", "spreading_factor": 12}
+    with pytest.raises(InputError, match=r"SF12.*encoder\.max_bits to 400 or less"):
+        make_plan(steady(1, 2, 401), **settings)
+    with pytest.raises(InputError, match=r"encoder\.max_bits to 397 or less"):
+        make_plan(steady(1, 2, 398), batch=2, **settings)
+    run = carry(steady(1, 1, 400), **settings)
+    assert run.totals.air_bits == 8 * (13 + 51) and run.totals.air_split["payload"] == 400
+
+
+def test_the_frame_counter_stands_in_for_tags():
+    bits = np.random.default_rng(0).choice([SILENT, HEARTBEAT, 0, 8], size=(200, 1))
+    run = carry(bits, period_s=60, tag_bits=3, loss=0.3, radio="lora")
+    reader = FrameReader(run.plan.frame_format)
+    heard = reader.read(run.frames)
+    assert heard.counter.tolist() == np.flatnonzero(run.delivered).tolist()
+    assert heard.has_message.tolist() == (run.payload_bits[run.delivered] >= 0).tolist()
+    assert run.frames.sizes.tolist() == (1 + (run.payload_bits[run.delivered] == 8)).tolist()
+    with pytest.raises(InputError, match="frame counter"):
+        reader.read(replace(run.frames, counters=None))
 
 
 def test_a_batch_over_the_limit_goes_in_several_frames():
@@ -186,3 +203,9 @@ def test_receive_windows_are_billed(region, factor, windows_ms):
     node = carry(steady(10, 1, 32), period_s=600, region=region, spreading_factor=factor, **LORA).node("n0")
     assert node["transmit_j"] == pytest.approx(10 * air_ticks(factor, 17) / 1e9 * 0.045 * 3)
     assert node["receive_j"] == pytest.approx(10 * windows_ms / 1000 * 0.0046 * 3)
+
+
+@pytest.mark.parametrize("timing", [{"period_s": 60}, {"period_s": 1}, {"period_s": 1, "batch": 4}], ids=str)
+def test_a_message_of_69_bits_fits_the_smallest_frame(timing):
+    run = carry(steady(8, 2, 69), tag_bits=3, radio="lora", region="US915", spreading_factor=10, **timing)
+    assert 10 <= run.frames.sizes.max() <= 11

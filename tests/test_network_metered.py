@@ -49,7 +49,7 @@ def test_keys_replace_a_presets_terms_or_stand_alone():
 
 def test_no_day_has_more_than_the_daily_frames():
     run = carry(steady(3 * 288, 1, 8), service="sigfox", period_s=300)
-    assert "allows 140 frames a day, and n0 needs 288" in run.plan.notes[0]
+    assert "n0 needs 288 frames a day, and network.daily_frames allows 140" in run.plan.notes[0]
     arrived_s = np.sort(run.settled_ticks[run.delivered]) / 1e9
     assert len(arrived_s) == 3 * 140 and run.on_time[:140].all()
     assert (arrived_s[140:] - arrived_s[:-140]).min() == pytest.approx(DAY_S)

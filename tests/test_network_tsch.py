@@ -4,6 +4,8 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from tests.network_rig import SILENT, carry, chain, make_plan, steady
 from wsn_sim.network.radios.oqpsk import bit_error_rate
@@ -136,11 +138,34 @@ def test_a_full_schedule_with_no_room_for_retries_is_noted():
 @pytest.mark.parametrize(("relay", "batch"), list(product(["forward", "pack", "sum"], [1, 4])))
 def test_a_long_deadline_lets_relays_listen_less_and_nothing_is_late(relay, batch):
     bits = np.where(np.random.default_rng(0).random((240, 16)) < 0.02, 8, SILENT)
-    settings = {"relay": relay, "batch": batch, "deadline_s": 40, **TSCH, **GRID}
-    slow, quick = carry(bits, **settings), carry(bits, round_epochs=1, **settings)
+    network = {"relay": relay, "batch": batch, "deadline_s": 40, **TSCH, **GRID}
+    slow, quick = carry(bits, **network), carry(bits, round_epochs=1, **network)
     assert slow.on_time.all() and quick.on_time.all() and slow.plan.notes == []
     assert max(slow.totals.nodes["receive_s"][:-1]) < 0.6 * max(quick.totals.nodes["receive_s"][:-1])
     assert slow.totals.lifetime_days > quick.totals.lifetime_days
+
+
+@settings(max_examples=80)
+@given(
+    sensors=st.sampled_from([3, 16, 36]),
+    relay=st.sampled_from(["forward", "pack", "sum"]),
+    batch=st.sampled_from([1, 1, 3]),
+    period_s=st.sampled_from([0.125, 0.4, 1]),
+    deadline_epochs=st.sampled_from([0.5, 1, 3, 4.5, 20]),
+    jitter=st.sampled_from([None, "0.1 s"]),
+    bits=st.sampled_from([4, 24]),
+    share=st.sampled_from([0.3, 1]),
+    seed=st.integers(0, 100),
+)
+def test_a_lossless_timetable_with_no_note_is_on_time(
+    sensors, period_s, deadline_epochs, bits, share, seed, **network
+):
+    lengths = np.where(np.random.default_rng(seed).random((45, sensors)) < share, bits, SILENT)
+    plan = make_plan(
+        lengths, period_s=period_s, deadline_s=deadline_epochs * period_s, **network, **TSCH, **GRID
+    )
+    assume(all("no relay to act on" in note for note in plan.notes))
+    assert carry(lengths, plan=plan).on_time.all()
 
 
 def test_a_parent_sleeps_between_a_childs_batches(tmp_path):
@@ -159,10 +184,10 @@ def test_the_backlog_behind_a_dead_relay_drains_once_routes_heal():
 
 
 def test_silence_and_packing_save_air_energy_and_battery():
-    settings = {"energy": {"radio_only": True}, **TSCH, **GRID}
+    network = {"energy": {"radio_only": True}, **TSCH, **GRID}
     sparse = np.where(np.random.default_rng(0).random((150, 64)) < 0.14, 4, SILENT)
-    raw, packed = (carry(steady(150, 64, 24), relay=relay, **settings) for relay in ("forward", "pack"))
-    lean = carry(sparse, relay="pack", tag_bits=3, **settings)
+    raw, packed = (carry(steady(150, 64, 24), relay=relay, **network) for relay in ("forward", "pack"))
+    lean = carry(sparse, relay="pack", tag_bits=3, **network)
     assert raw.on_time.all() and packed.on_time.all() and lean.on_time.all()
     assert raw.totals.air_bits / packed.totals.air_bits > 3
     assert raw.totals.air_bits / lean.totals.air_bits > 9

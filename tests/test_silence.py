@@ -22,7 +22,7 @@ def heartbeat_turns(epochs, sensors):
     return np.arange(epochs)[:, None] % 64 == np.arange(sensors) * (64 // sensors)
 
 
-def silence_ratios(silent_chances, arrives, tags):
+def silence_ratios(silent_chances, arrives, tags, counters=None):
     """For each epoch of a star, p(its silences | state 1) over p(its silences | state 0)."""
     epochs, sensors = arrives.shape
     when, who = np.nonzero(arrives)
@@ -31,7 +31,8 @@ def silence_ratios(silent_chances, arrives, tags):
     )
     gates = Gates(np.repeat(silent_chances[:, None], 9, axis=1), np.ones(sensors))
     tracker = Tracker(gates, schedule, np.array([sensors] * sensors + [-1]), 4)
-    arrivals = Arrivals(when, when, who, tags[when, who], *[None] * 4)
+    counters = np.full(arrives.shape, -1) if counters is None else counters
+    arrivals = Arrivals(when, when, who, tags[when, who], counters[when, who], *[None] * 4)
     chances = tracker.follow(0, epochs, arrivals).weighings.chances
     return chances[:, 1] / chances[:, 0]
 
@@ -126,6 +127,28 @@ def test_the_server_learns_the_loss_rate_from_sequence_numbers_alone(seed):
     silent[0, 1] = 1e-6
     ratios = silence_ratios(silent, sends & (rng.random(sends.shape) > 0.3), tags)[1000:]
     assert np.median(ratios[ratios < 0.99]) == pytest.approx(0.3, abs=0.04)
+
+
+@pytest.mark.parametrize("loss", [0.3, 0.9])
+def test_the_server_learns_the_loss_rate_from_a_frame_counter_that_wraps(loss):
+    rng, epochs, sensors = np.random.default_rng(0), 6000, 8
+    speaks = rng.random((epochs, sensors)) < 0.5
+    sends = speaks | heartbeat_turns(epochs, sensors)
+    counters = (np.cumsum(sends, axis=0) - 1 + 64_000) % 2**16
+    silent = np.ones((sensors, 2))
+    silent[0, 1] = 1e-6
+    arrives = sends & (rng.random(sends.shape) > loss)
+    ratios = silence_ratios(silent, arrives, speaks.astype(int), counters)[3000:]
+    assert np.median(ratios[ratios < 0.99]) == pytest.approx(loss, abs=0.05)
+
+
+def test_lorawans_frame_counter_serves_as_well_as_tags_and_saves_their_bits():
+    keys = {"period": "10 min", "network.loss": 0.2, "encoder.bits": 8, "encoder.max_bits": 8}
+    counted = wsn_sim.run(TRACKING, set=keys | {"network.radio": "lora", "network.channels": 16})
+    tagged = wsn_sim.run(TRACKING, set=keys | {"network.radio": "link"})
+    assert counted["information_lost"] < 1.25 * tagged["information_lost"]
+    frames = counted.nodes["frames_sent"].sum()
+    assert counted["air_bits"] == 8 * (13 + 1) * frames + 8 * counted["messages_offered"]
 
 
 def test_heartbeats_alone_teach_the_server_that_silence_is_real():

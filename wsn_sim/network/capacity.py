@@ -29,9 +29,7 @@ def largest_message_bits(
 
     def obstacle(bits: int) -> str | None:
         ends = MessageEnds.fixed(bits) if self_delimiting else None
-        records = RecordFormat.of(
-            [ends] * topology.deployment.sensors, tag_bits, bits, topology.shares_frames
-        )
+        records = topology.record_format([ends] * topology.deployment.sensors, tag_bits, bits)
         try:
             plan = plan_frames(topology, _steady_traffic(records, bits, may_be_silent))
         except InputError as too_long:
@@ -58,7 +56,7 @@ def frame_message_bits(topology: Topology, tag_bits: int = 0, self_delimiting: b
         return np.full(sensors, _MOST_BITS)
     # Any MessageEnds will do: what matters is that no length is stated.
     ends = MessageEnds.fixed(0) if self_delimiting else None
-    records = RecordFormat.of([ends] * sensors, tag_bits, shared_frames=topology.shares_frames)
+    records = topology.record_format([ends] * sensors, tag_bits, usual_bits=0)
     beside_message = records.longest_bits(limit_bits) - limit_bits
     if topology.settings.relay != "forward" and not topology.single_hop:
         beside_message += 2 + (sensors - 1).bit_length()  # a roster of one among all sensors

@@ -13,7 +13,7 @@ from wsn_sim.network.station import Station
 from wsn_sim.network.timing import LONGEST_RUN_TICKS
 from wsn_sim.wire import Frame, Frames
 
-_COLUMNS = 4
+_COLUMNS = 5
 _pack_row = Struct(f"{_COLUMNS}q").pack
 
 
@@ -24,6 +24,7 @@ class Sink(Station):
         self._settle = ledger.settle
         self._period_ticks = timing.period_ticks
         self._header_is_stated = plan.frame_format.header_bytes is not None
+        self._is_counted = plan.frame_format.records.counted
         # A header holds the low bits of an epoch, so it cannot name one that began this long ago.
         self._too_old_ticks = 2**plan.frame_format.header.epoch_bits * timing.period_ticks
         if self._header_is_stated:
@@ -46,14 +47,21 @@ class Sink(Station):
                 return
             self._settle(whole.records, now, DELIVERED)
         self._data += piece.data
-        self._rows += _pack_row(now, sender, len(piece.data), piece.stated)
+        self._rows += _pack_row(now, sender, len(piece.data), piece.stated, piece.counter)
 
     def collect(self) -> Frames:
         """The frames and fragments received since the last call, in order."""
-        arrived_ticks, senders, sizes, stated = (
+        arrived_ticks, senders, sizes, stated, counters = (
             np.frombuffer(self._rows, np.int64).reshape(-1, _COLUMNS).T.copy()
         )
         data = np.frombuffer(self._data, np.uint8)
         self._data = bytearray()
         self._rows = bytearray()
-        return Frames(arrived_ticks, senders, sizes, data, stated if self._header_is_stated else None)
+        return Frames(
+            arrived_ticks,
+            senders,
+            sizes,
+            data,
+            stated=stated if self._header_is_stated else None,
+            counters=counters if self._is_counted else None,
+        )

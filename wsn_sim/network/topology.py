@@ -1,5 +1,6 @@
 """A network that is placed and routed, but does not know its traffic yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -17,7 +18,7 @@ from wsn_sim.network.site import NodeOutage, Site
 from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.timing import Timing
 from wsn_sim.units import ticks
-from wsn_sim.wire import shares_frames
+from wsn_sim.wire import MessageEnds, RecordFormat, shares_frames
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class Topology:
     def shares_frames(self) -> bool:
         """Whether a frame can hold several records, which their format must allow for."""
         return shares_frames(self.settings.batch, self.settings.relay, relayed=not self.single_hop)
+
+    def record_format(
+        self, ends: Sequence[MessageEnds | None], tag_bits: int | Ints, usual_bits: int | Ints
+    ) -> RecordFormat:
+        """How such messages are laid out here. Tags are dropped where the radio's frame counter serves."""
+        counts_frames = RADIOS[self.settings.access].counts_frames
+        return RecordFormat.of(ends, tag_bits, usual_bits, self.shares_frames, counts_frames)
 
     @cached_property
     def turns(self) -> list[int]:

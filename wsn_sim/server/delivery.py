@@ -7,6 +7,8 @@ own rates are shrunk towards those of all sensors. For a sensor that is up, a re
 missing with chance
 
     miss = 1 − (1 − loss) · P(no more than `age` epochs late | it arrives).
+
+LoRaWAN's frame counter stands in for the tags. It counts heartbeats too, and all but never wraps unseen.
 """
 
 from typing import NamedTuple
@@ -17,7 +19,7 @@ from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.compiling import inner
 from wsn_sim.encoders.scheme import SEQUENCE_NUMBERS
 from wsn_sim.server.schedule import Schedule, is_turn
-from wsn_sim.wire import HEARTBEAT
+from wsn_sim.wire import FRAME_COUNTS, HEARTBEAT, NO_COUNTER
 
 OLDEST_AGE = 32  # epochs. Lateness beyond this is not told apart
 
@@ -41,6 +43,7 @@ class Losses(NamedTuple):
 class Delivery(NamedTuple):
     newest_epoch: Ints  # (K,): of the records heard
     newest_tag: Ints  # (K,)
+    newest_counter: Ints  # (K,)
     messages_sent: Ints  # (K,): lost ones included
     own: Losses  # (K,): by tags
     pooled: Losses  # (1,): by tags, and by heartbeats where there are no messages
@@ -57,6 +60,7 @@ class Delivery(NamedTuple):
         return cls(
             newest_epoch=np.full(sensors, -1),
             newest_tag=np.zeros(sensors, np.int64),
+            newest_counter=np.full(sensors, -1),
             messages_sent=np.zeros(sensors, np.int64),
             own=Losses(np.zeros(sensors), np.zeros(sensors)),
             pooled=Losses(np.array([2.0]), np.array([2.0])),
@@ -67,7 +71,9 @@ class Delivery(NamedTuple):
 
 
 @inner
-def learn(delivery: Delivery, schedule: Schedule, sensor: int, epoch: int, tag: int, age: int) -> None:
+def learn(
+    delivery: Delivery, schedule: Schedule, sensor: int, epoch: int, tag: int, counter: int, age: int
+) -> None:
     """Take in one record, which came `age` epochs late."""
     _count_age(delivery.own_ages[sensor], age, _OWN_AGE_MEMORY)
     _count_age(delivery.pooled_ages, age, _POOLED_AGE_MEMORY)
@@ -82,12 +88,19 @@ def learn(delivery: Delivery, schedule: Schedule, sensor: int, epoch: int, tag: 
     if schedule.restarts:
         schedule.turn[sensor] = epoch
     _count_losses(delivery.of_turns, 0, missed, passed, _POOLED_LOSS_MEMORY)
+    if counter != NO_COUNTER:
+        # A frame that a full queue dropped was never counted, but a turn that it missed still shows it.
+        lost = max((counter - delivery.newest_counter[sensor] - 1) % FRAME_COUNTS, missed)
+        _count_own_losses(delivery, sensor, lost)
+        delivery.newest_counter[sensor] = counter
+        # What was lost at a turn is taken to have been a heartbeat, as it mostly is.
+        delivery.messages_sent[sensor] += lost - missed + (tag != HEARTBEAT)
+        return
     if tag == HEARTBEAT:
         _count_losses(delivery.pooled, 0, missed, passed, _POOLED_LOSS_MEMORY)
         return
     lost = (tag - delivery.newest_tag[sensor] - 1) % SEQUENCE_NUMBERS
-    _count_losses(delivery.own, sensor, lost, lost + 1, _OWN_LOSS_MEMORY)
-    _count_losses(delivery.pooled, 0, lost, lost + 1, _POOLED_LOSS_MEMORY)
+    _count_own_losses(delivery, sensor, lost)
     delivery.newest_tag[sensor] = tag
     delivery.messages_sent[sensor] += lost + 1
 
@@ -120,6 +133,13 @@ def mark_common_ages(delivery: Delivery, is_marked: Bools) -> int:
             is_marked[age] = True
             oldest = age
     return oldest
+
+
+@inner
+def _count_own_losses(delivery: Delivery, sensor: int, lost: int) -> None:
+    """One record came, after so many of the sensor's that did not."""
+    _count_losses(delivery.own, sensor, lost, lost + 1, _OWN_LOSS_MEMORY)
+    _count_losses(delivery.pooled, 0, lost, lost + 1, _POOLED_LOSS_MEMORY)
 
 
 @inner

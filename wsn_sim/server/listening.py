@@ -18,6 +18,7 @@ class Arrivals(NamedTuple):
     epochs: Ints
     sensors: Ints
     tags: Ints
+    counters: Ints  # the link layer's count of frames where that stands in for tags, or else NO_COUNTER
     has_message: Bools
     contributors: Ints  # 1, or the number of messages in a sum
     bits: Ints  # of the message; where its code does not say where it ends, up to the frame's end

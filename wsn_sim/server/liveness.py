@@ -99,6 +99,7 @@ class _Records(NamedTuple):
     epochs: Ints
     sensors: Ints
     tags: Ints
+    counters: Ints
 
 
 class Tracker:
@@ -136,7 +137,7 @@ class Tracker:
     def follow(self, first: int, count: int, arrivals: Arrivals) -> Silences:
         """The next `count` deadlines, with the records that become known at them."""
         sensors, _, states = self._tree.gates.silent_chances.shape
-        columns = arrivals.known_at, arrivals.epochs, arrivals.sensors, arrivals.tags
+        columns = arrivals.known_at, arrivals.epochs, arrivals.sensors, arrivals.tags, arrivals.counters
         records = _Records._make(kernel_input(column, np.int64) for column in columns)
         common = count * (min(self._history, OLDEST_AGE) + 1)
         most = common + min(len(records.epochs), count * self._history)
@@ -226,9 +227,10 @@ def _take_records(
         epoch = records.epochs[taken]
         sensor = records.sensors[taken]
         tag = records.tags[taken]
+        counter = records.counters[taken]
         taken += 1
         age = now - epoch
-        learn(belief.delivery, tree.schedule, sensor, epoch, tag, age)
+        learn(belief.delivery, tree.schedule, sensor, epoch, tag, counter, age)
         if age < ring:
             # An empty record out of turn means that the gate opened and the encoder held back.
             is_silent = tag == HEARTBEAT and is_turn(tree.schedule, sensor, epoch)

@@ -81,6 +81,7 @@ class Server:
             epochs=heard.epoch,
             sensors=heard.sensor,
             tags=heard.tag,
+            counters=heard.counter,
             has_message=heard.has_message,
             contributors=heard.contributors,
             bits=heard.bits,

@@ -27,7 +27,6 @@ from wsn_sim.simulation.world import World
 from wsn_sim.threads import one_thread
 from wsn_sim.tolerance.tables import USUAL_MAX_BITS
 from wsn_sim.watcher import Watcher
-from wsn_sim.wire import RecordFormat
 
 
 @dataclass(frozen=True)
@@ -176,11 +175,10 @@ def _traffic(design: Design, topology: Topology, world: World) -> Traffic:
     sizes = [size_of[scheme] for scheme in design.schemes]
     paces = [scheme.pace for scheme in design.schemes]
     max_bits = np.array([size.max_bits for size in sizes], np.int64) * (design.every > 0)
-    record_format = RecordFormat.of(
+    record_format = topology.record_format(
         ends=[size.ends for size in sizes],
         tag_bits=np.where(design.heartbeat_epochs > 0, TAG_BITS, 0),
         usual_bits=np.array([round(size.mean_bits) for size in sizes]),
-        shared_frames=topology.shares_frames,
     )
     code = design.schemes[0].sum_code
     return Traffic(

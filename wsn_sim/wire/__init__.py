@@ -10,12 +10,23 @@ from wsn_sim.wire.ends import MessageEnds
 from wsn_sim.wire.format import FrameFormat, shares_frames
 from wsn_sim.wire.fragments import Fragmenter
 from wsn_sim.wire.frames import FrameReader, FrameWriter
-from wsn_sim.wire.packets import FRAGMENT_HEADER_BYTES, Frame, Frames, Heard, Record, Summand
+from wsn_sim.wire.packets import (
+    FRAGMENT_HEADER_BYTES,
+    FRAME_COUNTS,
+    NO_COUNTER,
+    Frame,
+    Frames,
+    Heard,
+    Record,
+    Summand,
+)
 from wsn_sim.wire.records import HEARTBEAT, RecordFormat, Records
 
 __all__ = [
     "FRAGMENT_HEADER_BYTES",
+    "FRAME_COUNTS",
     "HEARTBEAT",
+    "NO_COUNTER",
     "Fragmenter",
     "Frame",
     "FrameFormat",

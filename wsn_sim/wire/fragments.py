@@ -80,7 +80,8 @@ class Reassembler:
         if received.stated is not None:
             stated = np.where(is_fragment, received.stated >> 8, received.stated)[rows]
         kept = [payloads[row] for row in rows.tolist()]
-        return Frames.of(kept, received.arrived_ticks[rows], received.senders[rows], stated)
+        counters = None if received.counters is None else received.counters[rows]
+        return Frames.of(kept, received.arrived_ticks[rows], received.senders[rows], stated, counters)
 
     def _add(self, sender: int, fragment: bytes) -> bytes | None:
         """The frame that this fragment completes, if there is one."""

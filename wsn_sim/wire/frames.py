@@ -24,8 +24,8 @@ from wsn_sim.errors import InputError
 from wsn_sim.wire.bits import bit_at, bit_lengths, copy_bits, int64, number_at, zeros_at
 from wsn_sim.wire.format import FrameFormat
 from wsn_sim.wire.fragments import Reassembler
-from wsn_sim.wire.header import WHOLE_BATCH, HeaderWriter
-from wsn_sim.wire.packets import Frame, Frames, Heard, Record
+from wsn_sim.wire.header import IS_HEARTBEAT, WHOLE_BATCH, HeaderWriter
+from wsn_sim.wire.packets import NO_COUNTER, Frame, Frames, Heard, Record
 from wsn_sim.wire.records import HEARTBEAT, RecordTables, read_record
 
 _epoch_of = attrgetter("epoch")
@@ -44,6 +44,7 @@ class FrameWriter:
         self._header_bytes = header.size_bytes
         self._batch = format.batch
         self._sums = format.sums
+        self._counted = format.records.counted
         members = format.members()
         sensors = members.sensors.tolist()
         # For each node, and last for an open roster: the place of each sensor among its members.
@@ -55,7 +56,7 @@ class FrameWriter:
     def lone_frame(self, record: Record, limit_bytes: int) -> Frame:
         """A sensor's own record by itself."""
         sensor = record.sensor
-        if len(self._places[sensor]) > 1:
+        if len(self._places[sensor]) > 1 or record.bits == 0:
             return self._frame(sensor, [record], limit_bytes, may_be_whole=False)
         # With no gap and no roster, the record is the whole body.
         header, stated = self._plain_header(sensor, record.epoch)
@@ -105,6 +106,8 @@ class FrameWriter:
         is_whole = may_be_whole and len(places) == 1 and self._is_whole_batch(records)
         if is_whole:
             flags |= WHOLE_BATCH
+        if self._counted and records[0].payload_bits < 0:
+            flags |= IS_HEARTBEAT
 
         newest = previous = records[0].epoch
         body = bits = payload_bits = 0
@@ -174,7 +177,7 @@ class _Bodies(NamedTuple):
     ends: Ints  # the bit after the frame
     member_rows: Ints  # the row of Members that its rosters range over
     newest_epochs: Ints
-    is_whole_batch: Bools
+    is_flagged: Bools
 
 
 class _Found(NamedTuple):
@@ -218,22 +221,32 @@ class FrameReader:
         return self._not_ours + self._reassembler.passed_over
 
     def read(self, received: Frames) -> Heard:
+        if self._format.records.counted and received.counters is None and len(received) > 0:
+            raise InputError("These frames have no tags, so each needs the link layer's frame counter.")
         frames = self._reassembler.whole_frames(self._with_what_is_stated(received))
         data = kernel_input(frames.data, np.uint8)
-        bodies, arrived_ticks = self._bodies(frames)
+        bodies, rows = self._bodies(frames)
         found, malformed = self._find(bodies, data)
-        self._not_ours += len(frames) - len(arrived_ticks) + malformed
+        self._not_ours += len(frames) - len(rows) + malformed
 
         width = (int(found.bits.max(initial=0)) + 7) // 8
         messages = np.zeros((len(found.bits), width), np.uint8)
         copy_bits(data, found.start, found.bits, messages, 8 * width * np.arange(len(messages)))
         is_tagged = self._record_tables.tag_bits[found.sensor] > 0
         is_heartbeat = is_tagged & (found.tag == HEARTBEAT) & (found.contributors == 1)
+        rows = rows[found.body]
+        counters = np.full(len(rows), NO_COUNTER)
+        tags = found.tag
+        if self._format.records.counted and frames.counters is not None:
+            is_heartbeat = bodies.is_flagged[found.body]
+            tags = np.where(is_heartbeat, HEARTBEAT, 1)
+            counters = frames.counters[rows]
         return Heard(
-            arrived_ticks=arrived_ticks[found.body],
+            arrived_ticks=frames.arrived_ticks[rows],
             epoch=found.epoch,
             sensor=found.sensor,
-            tag=found.tag,
+            tag=tags,
+            counter=counters,
             has_message=~is_heartbeat,
             contributors=found.contributors,
             bits=found.bits,
@@ -252,7 +265,7 @@ class FrameReader:
         return received
 
     def _bodies(self, frames: Frames) -> tuple[_Bodies, Ints]:
-        """The bodies of the frames whose headers are ours, and when each arrived."""
+        """The bodies of the frames whose headers are ours, and which rows they are."""
         headers = self._header.read(frames, self._format.period_ticks)
         nodes = len(self._format.parents)
         rows = np.flatnonzero(headers.is_ours & (headers.origins >= 0) & (headers.origins < nodes))
@@ -262,9 +275,9 @@ class FrameReader:
             ends=kernel_input(8 * (starts + frames.sizes[rows]), np.int64),
             member_rows=kernel_input(np.where(headers.is_open, nodes, headers.origins)[rows], np.int64),
             newest_epochs=kernel_input(headers.newest_epochs[rows], np.int64),
-            is_whole_batch=kernel_input(headers.is_whole_batch[rows], np.bool_),
+            is_flagged=kernel_input(headers.is_flagged[rows], np.bool_),
         )
-        return bodies, frames.arrived_ticks[rows]
+        return bodies, rows
 
     def _find(self, bodies: _Bodies, data: Bytes) -> tuple[_Found, int]:
         """The rows, and how many bodies were malformed."""
@@ -312,7 +325,8 @@ def _read_body(
     at = bodies.starts[body]
     end = bodies.ends[body]
     epoch = bodies.newest_epochs[body]
-    is_whole_batch = bodies.is_whole_batch[body]
+    is_heartbeat = bodies.is_flagged[body] and tables.counted
+    is_whole_batch = bodies.is_flagged[body] and not tables.counted
     oldest_in_batch = max(epoch - layout.batch + 1, 0)
     while True:
         present, at = _read_roster(layout, bodies.member_rows[body], data, at, roster)
@@ -324,6 +338,9 @@ def _read_body(
                 tag = 0
                 start = at
                 at += layout.sum_bits[contributors]
+            elif is_heartbeat:
+                tag = HEARTBEAT
+                start = at
             else:
                 tag, start, at = read_record(tables, roster[entry], data, at, end)
             if at > end:

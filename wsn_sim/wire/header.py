@@ -3,7 +3,7 @@
 The header is one little-endian number. From its lowest bit:
 
 4 bits   the low bits of the newest epoch in the frame
-1 bit    WHOLE_BATCH
+1 bit    WHOLE_BATCH; or, where the link layer counts frames and so there are no batches, IS_HEARTBEAT
 3 bits   001, which marks the frame as ours
          the origin's number, only where relays forward frames unchanged
 1 bit    the open roster flag, only where relays pack or sum
@@ -22,7 +22,7 @@ from wsn_sim.wire.packets import Frames
 # First bytes from 0x10 to 0x3F are "not a LoWPAN frame" to every other protocol on the channel.
 _MARK = 0x20
 _MARK_MASK = 0xE0
-WHOLE_BATCH = 0x10
+WHOLE_BATCH = IS_HEARTBEAT = 0x10
 _LOW_EPOCH_BITS = 4
 _LOW_EPOCH_MASK = 0x0F
 _ORIGIN_SHIFT = 8
@@ -39,7 +39,7 @@ class Headers(NamedTuple):
     is_ours: Bools
     origins: Ints
     newest_epochs: Ints
-    is_whole_batch: Bools
+    is_flagged: Bools  # WHOLE_BATCH or IS_HEARTBEAT
     is_open: Bools
 
 
@@ -96,7 +96,7 @@ class Header:
             is_ours=is_marked & (frames.sizes >= self.size_bytes) & (newest_epochs >= 0),
             origins=origins,
             newest_epochs=newest_epochs,
-            is_whole_batch=numbers & WHOLE_BATCH != 0,
+            is_flagged=numbers & WHOLE_BATCH != 0,
             is_open=numbers & self.open_flag != 0,
         )
 

@@ -12,6 +12,9 @@ from wsn_sim.arrays import Bools, Bytes, Ints
 from wsn_sim.errors import InputError
 
 FRAGMENT_HEADER_BYTES = 3
+#: The link layer's count of a node's frames starts at 0, and comes round after this many, as LoRaWAN's does.
+FRAME_COUNTS = 2**16
+NO_COUNTER = -1
 
 
 class Record(Protocol):
@@ -45,6 +48,7 @@ class Frame:
     payload_bits: int  # how many of those bits are messages
     stated: int  # what the user's own protocol says of the frame: see Header. 0 with the default header
     limit_bytes: int  # a longer frame goes in fragments
+    counter: int = NO_COUNTER  # set as it is sent, by a link layer that counts frames
 
     def piece_sizes(self) -> list[int]:
         """The bytes of each transmission that carries the frame over one hop."""
@@ -64,11 +68,11 @@ class Frames:
     sizes: Ints  # in bytes
     data: Bytes  # all of their bytes, end to end
     stated: Ints | None = None  # only with an explicit header_bytes
+    counters: Ints | None = None  # only where the link layer's count of frames stands in for tags
 
     def __post_init__(self) -> None:
         columns = [self.arrived_ticks, self.senders, self.sizes]
-        if self.stated is not None:
-            columns.append(self.stated)
+        columns += [column for column in (self.stated, self.counters) if column is not None]
         fits = (
             all(column.shape == (len(self),) for column in columns)
             and 0 <= self.sizes.min(initial=0) <= self.sizes.max(initial=0) <= self.data.size
@@ -84,6 +88,7 @@ class Frames:
         arrived_ticks: ArrayLike,
         senders: ArrayLike,
         stated: ArrayLike | None = None,
+        counters: ArrayLike | None = None,
     ) -> "Frames":
         return cls(
             arrived_ticks=np.asarray(arrived_ticks, np.int64),
@@ -91,6 +96,7 @@ class Frames:
             sizes=np.fromiter(map(len, payloads), np.int64, len(payloads)),
             data=np.frombuffer(b"".join(payloads), np.uint8),
             stated=None if stated is None else np.asarray(stated, np.int64),
+            counters=None if counters is None else np.asarray(counters, np.int64),
         )
 
     @classmethod
@@ -99,12 +105,14 @@ class Frames:
         if not parts:
             return cls.of([], [], [])
         stated = [part.stated for part in parts if part.stated is not None]
+        counters = [part.counters for part in parts if part.counters is not None]
         return cls(
             arrived_ticks=np.concatenate([part.arrived_ticks for part in parts]),
             senders=np.concatenate([part.senders for part in parts]),
             sizes=np.concatenate([part.sizes for part in parts]),
             data=np.concatenate([part.data for part in parts]),
             stated=np.concatenate(stated) if stated else None,
+            counters=np.concatenate(counters) if counters else None,
         )
 
     def __len__(self) -> int:
@@ -127,7 +135,8 @@ class Heard:
     arrived_ticks: Ints
     epoch: Ints
     sensor: Ints  # of a sum, its first contributor
-    tag: Ints  # 0 for a sensor with no tag
+    tag: Ints  # 0 for a heartbeat, and for a sensor with no tag. Where frames are counted, 1 for any message
+    counter: Ints  # of its frame, where that stands in for the tag; or else NO_COUNTER
     has_message: Bools  # False for a heartbeat
     contributors: Ints  # 1, or how many messages were added up
     bits: Ints  # the message's length. One that runs to the end of its frame includes the padding

@@ -4,6 +4,9 @@ tag      as wide as the sensor's `tag_bits`. HEARTBEAT ends the record: the sens
 length   only where nothing else says where the message ends: 0 for the sensor's usual length, or else
          1 and the length n as an Exp-Golomb code (n + 1 in binary, after one zero fewer than it has digits).
 message  the encoder's bits.
+
+Where the link layer counts frames, and each holds one record, that count does the work of the tags. There are
+then none, and a heartbeat is a record of no bits, which its frame's header marks.
 """
 
 from collections.abc import Sequence
@@ -51,6 +54,7 @@ class RecordFormat:
     first_states: Ints  # (K,): where each sensor starts in `ends`, or NO_ENDS
     usual_bits: Ints  # (K,): the message length that costs least to state
     shared_frames: bool  # whether a frame can hold several records. If not, its own end ends the message
+    counted: bool = False  # whether the link layer's count of frames stands in for tags
 
     def __post_init__(self) -> None:
         # The compiled reader trusts these tables, and they may come from a file.
@@ -59,6 +63,7 @@ class RecordFormat:
             and ((self.tag_bits >= 0) & (self.tag_bits <= _MOST_TAG_BITS)).all()
             and ((self.first_states >= NO_ENDS) & (self.first_states < len(self.ends.skips))).all()
             and (self.usual_bits >= 0).all()
+            and not (self.counted and (self.shared_frames or self.tag_bits.any()))
         )
         if not fits:
             raise InputError("The tables that describe the sensors' records do not fit together.")
@@ -70,17 +75,20 @@ class RecordFormat:
         tag_bits: int | Ints = 0,
         usual_bits: int | Ints = 0,
         shared_frames: bool = False,
+        link_counts_frames: bool = False,
     ) -> "RecordFormat":
         """From each sensor's MessageEnds. Sensors that are given the same object share its table."""
         distinct = list(dict.fromkeys(each for each in ends if each is not None))
         table, first_states = side_by_side(distinct)
         first_state_of = dict(zip([None, *distinct], [NO_ENDS, *first_states], strict=True))
+        counted = link_counts_frames and not shared_frames and bool(np.any(tag_bits))
         return cls(
-            tag_bits=np.full(len(ends), tag_bits, np.int64),
+            tag_bits=np.full(len(ends), 0 if counted else tag_bits, np.int64),
             ends=table,
             first_states=np.array([first_state_of[each] for each in ends], np.int64),
             usual_bits=np.full(len(ends), usual_bits, np.int64),
             shared_frames=shared_frames,
+            counted=counted,
         )
 
     @property
@@ -113,7 +121,8 @@ class RecordFormat:
         has_message = payload_bits != NOTHING
         tag_bits = self.tag_bits[sensors]
         sent_tags = np.where(has_message, np.take(tags, cells), HEARTBEAT)
-        _check_tags(sent_tags, tag_bits, has_message)
+        if not self.counted:
+            _check_tags(sent_tags, tag_bits, has_message)
         if payload_bits.max(initial=0) > 8 * messages.shape[2]:
             raise ValueError("A message is longer than its bytes.")
 
@@ -150,6 +159,7 @@ class RecordFormat:
             first_states=kernel_input(self.first_states, np.int64),
             usual_bits=kernel_input(self.usual_bits, np.int64),
             shared_frames=bool(self.shared_frames),
+            counted=bool(self.counted),
         )
 
 
@@ -176,6 +186,7 @@ class RecordTables(NamedTuple):
     first_states: Ints
     usual_bits: Ints
     shared_frames: bool
+    counted: bool
 
 
 @inner

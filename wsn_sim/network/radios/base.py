@@ -47,6 +47,8 @@ class Radio(ABC):
     quickest_ticks: ClassVar[int] = 1
     # Whether `send` does nothing but wait at first, and so may be called before its time.
     waits_first: ClassVar[bool] = True
+    # Whether it numbers a node's frames in its own header, and tells the server.
+    counts_frames: ClassVar[bool] = False
     # Why there is no largest message that it is sure to carry on time, if there is none.
     why_no_capacity: ClassVar[str | None] = None
 
@@ -119,9 +121,9 @@ class Radio(ABC):
         fits = traffic.max_bits[node] - excess[node]
         cure = f"Set encoder.bits and encoder.max_bits to {fits} or less" if fits > 0 else "Cut header_bytes"
         raise InputError(
-            f"A message of {traffic.max_bits[node]} bits does not fit a frame. {self.frame_rule(node)}, so "
-            f"{self.names[node]} may send {self.limit_bytes[node]} bytes, with a header of {header_bytes}. "
-            f"{cure}."
+            f"A message of {traffic.max_bits[node]} bits from {self.names[node]} does not fit a frame. "
+            f"{self.frame_rule(node)}, so a frame holds {self.limit_bytes[node]} bytes, of which the header "
+            f"takes {header_bytes}. {cure}."
         )
 
     def frame_rule(self, node: int) -> str:

@@ -53,6 +53,11 @@ class Ieee802154Radio(Radio):
         chance = self._one_way(sender, receiver, tick)
         return chance * self._one_way(receiver, sender, tick) if chance and self.settings.ack else chance
 
+    def notes(self) -> list[str]:
+        if self.board.receiver is not None:
+            return []
+        return [f"The {self.board.name} is not an 802.15.4 radio, and is billed as if it were."]
+
     def _one_way(self, sender: int, receiver: int, tick: int) -> float:
         chance = self._links.delivery(sender, receiver, tick)
         if chance and not self._measured:

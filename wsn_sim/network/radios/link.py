@@ -65,9 +65,7 @@ class LinkRadio(Radio):
             self.limit_bytes = [service.payload_sizes[-1]] * len(self.names)
         self._allowance = None
         if service.daily_frames is not None:
-            self._allowance = Allowance(
-                f"{service.daily_frames} frames a day", service.daily_frames, DAY_TICKS
-            )
+            self._allowance = Allowance("network.daily_frames", service.daily_frames, DAY_TICKS)
             self.longest_pause_ticks = DAY_TICKS
 
     def usual_board(self) -> Board:
@@ -106,8 +104,9 @@ class LinkRadio(Radio):
             daily = load.mean(lambda node, size: 1) * DAY_TICKS / self.timing.period_ticks
             if round(daily.max(), 6) > self._allowance.amount:
                 return (
-                    f"The link allows {self._allowance.rule}, and {self.names[daily.argmax()]} needs "
-                    f"{math.ceil(daily.max()):,}, so its queue will grow. Raise network.batch, or send less."
+                    f"{self.names[daily.argmax()]} needs {math.ceil(daily.max()):,} frames a day, and "
+                    f"{self._allowance.rule} allows {self._allowance.amount}, so its queue will grow. "
+                    "Raise network.batch, or send less."
                 )
         rate = self.settings.bandwidth or f"{self._service.bandwidth:,g} bit/s"
         busy = load.mean(lambda node, size: self._duration(size))

@@ -17,7 +17,7 @@ from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.station import Station
 from wsn_sim.network.timing import time_text
 from wsn_sim.units import TICKS_PER_SECOND, ticks
-from wsn_sim.wire import Frame
+from wsn_sim.wire import FRAME_COUNTS, Frame
 
 _USUAL_POWER_DBM = 14.0
 _SECOND_WINDOW_OPENS_TICKS = 2 * TICKS_PER_SECOND
@@ -35,6 +35,7 @@ class LoraRadio(Radio):
         | network_keys("region spreading_factor link_margin channels duty_cycle daily_airtime")
         | network_keys("gateway_frames capture capture_margin receive_windows")
     )
+    counts_frames = True
     has_fixed_frames = True
     can_relay = False
 
@@ -114,15 +115,18 @@ class LoraRadio(Radio):
             ("channels", self._channels, region.most_channels, "channels"),
             ("duty_cycle", self._duty_cycle, region.duty_cycle, "as the duty cycle of a sub-band"),
         ]
-        return [
+        notes = [
             f"network.{key} is {given:g}, and {region.name} allows {most:g} {unit}. It is simulated as given."
             for key, given, most, unit in limits
             if given > most
         ]
+        if self.board.receiver is not None:
+            notes.append(f"The {self.board.name} is not a LoRa radio, and is billed as if it were.")
+        return notes
 
     def frame_rule(self, node: int) -> str:
         region = self._region
-        return f"In {region.name} {region.rule}, and this node is at SF{self._factors[node]}"
+        return f"In {region.name} {region.rule}, and the node is at SF{self._factors[node]}"
 
     def check_load(self, load: Load) -> None:
         for node in load.routes.order:
@@ -185,6 +189,7 @@ class LoraRadio(Radio):
     def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
         super().start(stations, hazards)
         self._gateway = Gateway(self.settings)
+        self._counters = [0] * len(stations)
         self._credits = [[Credit(allowance) for allowance in self._allowances] for _ in stations]
         # A node wakes for the frame, and for each window.
         self._waking_ticks = self._wake_ticks * (3 if self.settings.receive_windows else 1)
@@ -205,6 +210,8 @@ class LoraRadio(Radio):
 
         end = start + duration
         node.free_at = end + self._windows_close_ticks
+        piece.counter = self._counters[index] % FRAME_COUNTS
+        self._counters[index] += 1
         meter.count_frame(end, duration, 8 * size, piece.payload_bits)
         meter.processor_c += self._frame_c + size * self._byte_c
         meter.idle_ticks += self._waking_ticks
