@@ -39,6 +39,39 @@ def fewest_frames(scenario: wsn_sim.Scenario, scheme: str, most_lost: float) -> 
     return best
 
 
+def best_deadbands(scenario: wsn_sim.Scenario, most_lost: float) -> dict:
+    """`on_change` at its best, which no user could have: deadbands searched on the scored rows."""
+    setup = set_up(scenario)
+    names = setup.plan.names[: setup.world.model.sensors.count]
+
+    def tried(deadbands: dict) -> dict:
+        nodes = {name: {"deadband": deadband} for name, deadband in deadbands.items()}
+        return figures(scenario, {"encoder": {"scheme": "on_change", "heartbeat": "999 d", "nodes": nodes}})
+
+    chosen = dict.fromkeys(names, 0)
+    best = tried(chosen)
+    while True:
+        steps = [
+            chosen | {name: wider} for name in names for wider in (1, 2, 3, 4, 6, 16) if wider > chosen[name]
+        ]
+        runs = [(tried(step), step) for step in steps]
+        better = [
+            (run, step)
+            for run, step in runs
+            if run["information_lost"] <= most_lost and run["frame_share"] < best["frame_share"]
+        ]
+        if not better:
+            return best
+
+        def saving_for_loss(pair: tuple, best: dict = best) -> float:
+            run, _ = pair
+            return (best["frame_share"] - run["frame_share"]) / max(
+                run["information_lost"] - best["information_lost"], 1e-4
+            )
+
+        best, chosen = max(better, key=saving_for_loss)
+
+
 def on_a_log(name: str, scenario: wsn_sim.Scenario) -> Iterator[dict[str, str]]:
     for cap in (0.005, 0.0025):
         yield row(
@@ -49,6 +82,7 @@ def on_a_log(name: str, scenario: wsn_sim.Scenario) -> Iterator[dict[str, str]]:
     ours, on_change, gate = (fewest_frames(scenario, scheme, 0.02) for scheme in ("auto", "on_change", "raw"))
     peers = f"on_change: {described(on_change)}; the gate: {described(gate) if gate else 'over 60%'}"
     yield row(f"{name}, fewest frames for 2% lost", described(ours), peers, "a third of on_change")
+    yield row(f"{name}, on_change tuned on the scored rows", described(best_deadbands(scenario, 0.02)))
     runs = [figures(scenario, LOSSY | {"encoder.send_fraction": 0.012, "seed": seed}) for seed in range(100)]
     losses = np.array([run["information_lost"] for run in runs])
     spread = (

@@ -22,6 +22,7 @@ class NewsBudget:
 
     request: Request
     sensors: list[int]
+    most_doubling_frames: int = 12  # of debt, at which a threshold has doubled
 
     @property
     def cap(self) -> float:
@@ -61,7 +62,10 @@ class NewsBudget:
             by_need = beyond / beyond.mean() if beyond.any() else np.ones(len(rates))
             shares = _EVENLY_SHARED + (1 - _EVENLY_SHARED) * by_need
             earned = heartbeats + max(_EARNED * self.spendable - heartbeats, 0) * shares
-            pacings = [pacing.capped(rate) for pacing, rate in zip(pacings, earned.tolist(), strict=True)]
+            pacings = [
+                pacing.capped(rate, self.most_doubling_frames)
+                for pacing, rate in zip(pacings, earned.tolist(), strict=True)
+            ]
         return list(zip(pacings, (every * np.maximum(rates, heartbeats)).tolist(), strict=True))
 
     def heartbeat_epochs(self, frames: float) -> int:

@@ -16,6 +16,8 @@ from wsn_sim.encoders.scheme import Scheme
 from wsn_sim.models.sensors import DiscreteModel
 
 _SPENT = 0.95  # of the cap, on the rehearsal
+# One doubling silences a sensor with two readings altogether, so a busy spell must not bring it on.
+_MOST_DOUBLING_FRAMES = 400
 _DEADBANDS_TRIED = 12
 _TUNING_WORK = 2**31  # rounds × deadbands × kinds of sensor × the work of scoring one
 _MOST_ROUNDS = 4
@@ -38,7 +40,7 @@ class _Step(NamedTuple):
 def design_on_change(request: Request, sensors: list[int]) -> dict[int, Scheme]:
     """With `send_fraction` and no `deadband`, each sensor gets its own."""
     settings = request.sensor_settings[sensors[0]]
-    budget = NewsBudget(request, sensors)
+    budget = NewsBudget(request, sensors, _MOST_DOUBLING_FRAMES)
     tuner = _Tuner(request, sensors, budget)
     if settings.deadband is None and settings.send_fraction < 1:
         deadbands = tuner.tuned(_SPENT * budget.spendable)

@@ -24,7 +24,7 @@ _MOST_CREDIT = 1000 * _FRAME
 # Busy spells are when news matters most, so a threshold doubles only once a node owes this many epochs'
 # credit.
 _DOUBLING_EPOCHS = 2048
-_DOUBLING_FRAMES = 2, 12  # at the least and at the most
+_LEAST_DOUBLING_FRAMES = 2
 
 #: What a node does with a sample. A repeat says again what the server should already hold, so losing it does
 #: no harm.
@@ -39,8 +39,10 @@ class Pacing(NamedTuple):
     earned: int = _FRAME  # credit an epoch
     doubling_debt: int = _FRAME
 
-    def capped(self, frames_an_epoch: float) -> "Pacing":
-        doubling_frames = np.clip(_DOUBLING_EPOCHS * frames_an_epoch, *_DOUBLING_FRAMES)
+    def capped(self, frames_an_epoch: float, most_doubling_frames: int) -> "Pacing":
+        doubling_frames = np.clip(
+            _DOUBLING_EPOCHS * frames_an_epoch, _LEAST_DOUBLING_FRAMES, most_doubling_frames
+        )
         return self._replace(
             earned=max(int(frames_an_epoch * _FRAME), 1), doubling_debt=int(doubling_frames * _FRAME)
         )
