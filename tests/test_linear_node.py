@@ -5,6 +5,8 @@ import pytest
 
 import wsn_sim
 from tests.linear_rig import sample
+from wsn_sim.encoders import fixed_point, pacing
+from wsn_sim.encoders.linear import node
 from wsn_sim.encoders.linear.codes import DitheredLevels
 from wsn_sim.encoders.linear.node import LIMIT, MISSING, NodeState, run_node
 from wsn_sim.encoders.linear.triggered import EstimatingNode
@@ -34,8 +36,6 @@ def test_a_message_is_the_kalman_estimate_from_the_nodes_own_readings(setup):
 
 def test_no_reading_overflows_the_nodes_integers(setup, monkeypatch):
     """The same code on Python's unbounded integers gives the same messages, and its state fits 32 bits."""
-    from wsn_sim.encoders.linear import node
-
     tables = setup.design.schemes[0].node
     rng = np.random.default_rng(0)
     readings = rng.choice([-LIMIT, 1 - LIMIT, MISSING, 0, 12345678, LIMIT - 1, LIMIT], (300, 3))
@@ -45,17 +45,20 @@ def test_no_reading_overflows_the_nodes_integers(setup, monkeypatch):
     def unbounded(value):
         if isinstance(value, tuple):
             return value._make(map(unbounded, value))
-        return value.astype(object) if isinstance(value, np.ndarray) else value
+        is_integers = isinstance(value, np.ndarray) and value.dtype == np.int64
+        return value.astype(object) if is_integers else value
 
-    for name, function in list(vars(node).items()):
-        if hasattr(function, "py_func"):
-            monkeypatch.setattr(node, name, function.py_func)
+    for module in (node, pacing, fixed_point):
+        for name, function in list(vars(module).items()):
+            if hasattr(function, "py_func"):
+                monkeypatch.setattr(module, name, function.py_func)
     state = unbounded(NodeState.at_start(tables))
+    state = state._replace(pacer=state.pacer.view(np.recarray))
     expected = np.empty_like(sends), np.empty_like(levels, object)
     run_node.py_func(unbounded(tables), state, unbounded(readings), *expected)
     assert 0 < sends.sum() < 300
     assert (sends == expected[0]).all() and (levels == expected[1]).all()
-    assert all(type(number) is int and abs(number) < 2**31 for part in state for number in part)
+    assert all(type(number) is int and abs(number) < 2**31 for number in [*state.own, *state.held])
 
 
 def test_dither_makes_the_errors_of_a_constant_independent():

@@ -144,6 +144,15 @@ def test_a_triggered_message_repairs_earlier_losses():
     assert lossy["kl_mean"] < 2.5 * run(SLOW, 4000, encoder=encoder)["kl_mean"]
 
 
+def test_repeats_make_up_for_loss_where_news_is_rare():
+    network = {"radio": "link", "loss": 0.3}
+    once, twice = (
+        run(SLOW, 4000, encoder={"threshold": 1, "repeats": repeats}, network=network) for repeats in (0, 1)
+    )
+    assert twice["frame_share"] > 1.5 * once["frame_share"]
+    assert twice["kl_mean"] < 0.9 * once["kl_mean"]
+
+
 def test_what_is_held_fades_in_an_outage_and_comes_back_after_it():
     result = run(
         TARGET,

@@ -8,19 +8,20 @@ does, into b. In each epoch, with n states and M readings:
 Stored numbers fit 32 bits and sums fit 64. A number that would pass LIMIT stops there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.compiling import compiled, inner
+from wsn_sim.encoders.pacing import KEEP_SILENT, Pacing, decide, new_pacer
 
 LIMIT = 2**30 - 1
 MISSING = -(2**31)
-ONE_MESSAGE = 2**20  # in units of credit
+_MOST_DRIFT = 2**32 - 1
+_THRESHOLD_BITS = 12
+_LEAST_THRESHOLD = 4  # the pacer's rate cap can bring any drift down to this
 _FARTHEST = 2**26  # a gap counts as at most this, so that the squares of a thousand of them add up in 64 bits
-_MOST_CREDIT = 2**30
-_MOST_DOUBLINGS = 56
 
 
 class FixedMatrix(NamedTuple):
@@ -53,16 +54,25 @@ class NodeTables(NamedTuple):
     lowest: Ints  # (r,)
     steps: Ints  # (r,)
     widths: Ints  # (r,)
-    threshold: int  # on the squared distance
-    heartbeat_epochs: int
-    credit_per_epoch: int
+    drift_shift: int  # a squared distance is shifted down this far, to fit the pacer's 32 bits
+    pacing: Pacing  # in samples
+
+    def with_threshold(self, squared_distance: int) -> "NodeTables":
+        shift = max(squared_distance.bit_length() - _THRESHOLD_BITS, 0)
+        threshold = max(squared_distance >> shift, _LEAST_THRESHOLD)
+        return self._replace(drift_shift=shift, pacing=self.pacing._replace(threshold=threshold))
+
+    @property
+    def threshold(self) -> int:
+        """As a squared distance."""
+        return self.pacing.threshold << self.drift_shift
 
     @property
     def table_bytes(self) -> int:
         matrices = self.dynamics, self.measurement, self.gains
         vectors = self.gain_ends, self.initial, self.lowest, self.steps, self.widths
         in_matrices = sum(4 * each.mantissas.size + each.shifts.size for each in matrices)
-        return in_matrices + sum(4 * each.size for each in vectors) + 16
+        return in_matrices + sum(4 * each.size for each in vectors) + 4 * (1 + len(self.pacing))
 
     def integers(self, windows: Floats) -> Ints:
         """Readings (n, M) as the node's converter gives them."""
@@ -73,22 +83,23 @@ class NodeTables(NamedTuple):
 class NodeState(NamedTuple):
     own: Ints  # (n,): a
     held: Ints  # (n,): b
-    # Each of these is one number, in an array so that compiled code can change it.
-    filtered_epochs: Ints  # falls again while there are no readings
-    silent_epochs: Ints
-    credit: Ints  # messages that the rate cap has allowed and that are not yet sent
+    filtered_epochs: Ints  # (1,): falls again while there are no readings
+    unpaced_epochs: Ints  # (1,): since it last could have spoken
+    pacer: Any  # (1,) of PACER
     # Scratch.
     surprises: Ints  # (M,)
     moved: Ints  # (n,)
 
     @classmethod
     def at_start(cls, tables: NodeTables) -> "NodeState":
+        pacer = new_pacer()
+        pacer["silent_epochs"] = tables.pacing.heartbeat_epochs  # so that it speaks at once
         return cls(
             own=tables.initial.copy(),
             held=np.zeros(len(tables.initial), np.int64),
             filtered_epochs=np.zeros(1, np.int64),
-            silent_epochs=np.full(1, tables.heartbeat_epochs),  # so that it speaks at once
-            credit=np.zeros(1, np.int64),
+            unpaced_epochs=np.zeros(1, np.int64),
+            pacer=pacer,
             surprises=np.zeros(len(tables.scales), np.int64),
             moved=np.zeros(len(tables.initial), np.int64),
         )
@@ -100,16 +111,15 @@ def run_node(tables: NodeTables, state: NodeState, readings: Ints, sends: Bools,
     for t in range(len(readings)):
         has_readings = _filter(tables, state, readings[t])
         gained, is_in_range = _quantise(tables, state, levels[t])
-        state.credit[0] = min(state.credit[0] + tables.credit_per_epoch, _MOST_CREDIT)
-        state.silent_epochs[0] = min(state.silent_epochs[0] + 1, tables.heartbeat_epochs)
-        is_due = state.silent_epochs[0] == tables.heartbeat_epochs
+        drift = min(max(gained, 0) >> tables.drift_shift, _MOST_DRIFT)
         # A node that cannot see, or cannot say what it sees, keeps quiet, and so what is held for it fades.
-        sends[t] = (
-            has_readings and is_in_range and (is_due or _is_news(gained, tables.threshold, state.credit[0]))
-        )
+        can_speak = has_readings and is_in_range
+        state.unpaced_epochs[0] = min(state.unpaced_epochs[0] + 1, LIMIT)
+        sends[t] = False
+        if can_speak:
+            sends[t] = decide(tables.pacing, state.pacer[0], drift, state.unpaced_epochs[0]) != KEEP_SILENT
+            state.unpaced_epochs[0] = 0
         if sends[t]:
-            state.credit[0] = max(state.credit[0] - ONE_MESSAGE, -_MOST_CREDIT)
-            state.silent_epochs[0] = 0
             for i in range(len(state.held)):
                 state.held[i] = (
                     tables.lowest[i] + levels[t, i] * tables.steps[i] if i < levels.shape[1] else 0
@@ -154,13 +164,6 @@ def _quantise(tables: NodeTables, state: NodeState, levels: Ints) -> tuple[int, 
         after = _limited(state.own[i] - tables.lowest[i] - levels[i] * tables.steps[i], _FARTHEST)
         gained += before * before - after * after
     return gained, is_in_range
-
-
-@inner
-def _is_news(gained: int, threshold: int, credit: int) -> bool:
-    """The rate cap: the threshold doubles for each quarter of a message that the node lacks credit for."""
-    doublings = min(max(ONE_MESSAGE - credit, 0) // (ONE_MESSAGE // 4), _MOST_DOUBLINGS)
-    return gained >> doublings > threshold
 
 
 @inner

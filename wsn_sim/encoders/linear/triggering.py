@@ -10,9 +10,10 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.linear.codes import reach, shared_out
 from wsn_sim.encoders.linear.held import Holding
-from wsn_sim.encoders.linear.node import LIMIT, ONE_MESSAGE, FixedMatrix, NodeTables
+from wsn_sim.encoders.linear.node import LIMIT, FixedMatrix, NodeTables
 from wsn_sim.encoders.linear.trial import Trial, sending_share
 from wsn_sim.encoders.linear.triggered import EstimatingNode, TriggeredEstimates
+from wsn_sim.encoders.pacing import NEVER, Pacing
 from wsn_sim.encoders.scheme import Design
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.inference.gaussian.local import LocalModel, gain_table, local_model
@@ -115,9 +116,8 @@ def _for_sensor(trial: Trial, number: int) -> TriggeredEstimates:
         lowest=np.rint(view.centre[:rank] / unit - steps * ((2**widths - 1) / 2 + stagger)).astype(np.int64),
         steps=steps,
         widths=widths,
-        threshold=0,
-        heartbeat_epochs=LIMIT,
-        credit_per_epoch=ONE_MESSAGE,
+        drift_shift=0,
+        pacing=Pacing(threshold=0, repeats=settings.repeats or 0),
     )
     node, usual_gap = _paced(node, unit, trial, number)
     unsent = (view.deviations**2 + view.centre**2)[rank:]
@@ -129,10 +129,10 @@ def _for_sensor(trial: Trial, number: int) -> TriggeredEstimates:
         unheard_mean=view.centre,
         unheard_covariance=np.diag(view.deviations**2),
         # A random walk in r dimensions that restarts on leaving a ball has this variance along each.
-        silent_variance=max(node.threshold, 1) * unit**2 / (2 * (rank + 2)),
+        silent_variance=node.threshold * unit**2 / (2 * (rank + 2)),
         discount=1.0,
         usual_gap=usual_gap,
-        oldest=min(2 * node.heartbeat_epochs, _longest_hold(model)),
+        oldest=min(2 * node.pacing.heartbeat_epochs, _longest_hold(model)),
         early_ends=gains.ends,
         early_variances=np.maximum(gains.variances[:, :rank] - 1, 0),
     )
@@ -198,10 +198,13 @@ def _paced(node: NodeTables, unit: float, trial: Trial, number: int) -> tuple[No
     readings = node.integers(trial.sample[number % settings.every :: settings.every, number])
     cap = sending_share(settings)
 
-    def share(threshold: int, heartbeat: int) -> float:
-        sends, _ = EstimatingNode(node._replace(threshold=threshold, heartbeat_epochs=heartbeat)).step(
-            readings
+    def with_limits(threshold: int, heartbeat: int) -> NodeTables:
+        return node._replace(pacing=node.pacing._replace(heartbeat_epochs=heartbeat)).with_threshold(
+            threshold
         )
+
+    def share(threshold: int, heartbeat: int) -> float:
+        sends, _ = EstimatingNode(with_limits(threshold, heartbeat)).step(readings)
         return max(int(sends.sum()), 1) / max(len(readings), 1)
 
     def heartbeat_for(rate: float) -> int:
@@ -211,7 +214,7 @@ def _paced(node: NodeTables, unit: float, trial: Trial, number: int) -> tuple[No
     if settings.threshold is not None or cap == 1:
         nats = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
         threshold = int(2 * nats / unit**2)
-        heartbeat = heartbeat_for(min(share(threshold, LIMIT), cap))
+        heartbeat = heartbeat_for(min(share(threshold, NEVER), cap))
     else:
         heartbeat = heartbeat_for(cap)
         too_low = 0.0  # as powers of two
@@ -223,8 +226,10 @@ def _paced(node: NodeTables, unit: float, trial: Trial, number: int) -> tuple[No
             else:
                 high_enough = middle
         threshold = int(2**high_enough)
-    credit = max(int(cap * ONE_MESSAGE), 1)
-    paced = node._replace(threshold=threshold, heartbeat_epochs=heartbeat, credit_per_epoch=credit)
+    paced = with_limits(threshold, heartbeat)
+    # Drift comes evenly here, and not in bursts that are worth a debt, so the cap bites after one frame.
+    capped = paced.pacing.capped(cap)._replace(doubling_debt=paced.pacing.doubling_debt)
+    paced = paced._replace(pacing=capped)
     return paced, 1 / min(share(threshold, heartbeat), cap)
 
 
