@@ -48,11 +48,8 @@ def _measurements(trial: Trial) -> tuple[Scheme, ...]:
         if kind not in designed:
             designed[kind] = MeasurementDesigner(trial, settings).schemes()
         scheme = designed[kind][number]
-        schemes.append(
-            Thinned(scheme, sending_share(settings), settings.every)
-            if sending_share(settings) < 1
-            else scheme
-        )
+        share = sending_share(settings)
+        schemes.append(Thinned(scheme, share, settings.every) if share < 1 else scheme)
     return tuple(schemes)
 
 

@@ -228,7 +228,7 @@ def _paced(node: NodeTables, unit: float, trial: Trial, number: int) -> tuple[No
         threshold = int(2**high_enough)
     paced = with_limits(threshold, heartbeat)
     # Drift comes evenly here, and not in bursts that are worth a debt, so the cap bites after one frame.
-    capped = paced.pacing.capped(cap)._replace(doubling_debt=paced.pacing.doubling_debt)
+    capped = paced.pacing.capped(cap, most_doubling_frames=1)
     paced = paced._replace(pacing=capped)
     return paced, 1 / min(share(threshold, heartbeat), cap)
 
