@@ -15,7 +15,9 @@ LAYERS = [
     "encoders",
     "server",
     "network",
-    *("simulation", "studies", "reporting", "api", "study_api", "examples", "terminal", "commands", "cli"),
+    "simulation",
+    "exporting",
+    *("studies", "reporting", "api", "study_api", "examples", "terminal", "commands", "cli"),
     *("__init__", "__main__"),
 ]
 KEPT_APART = {

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wsn_sim.encoders.messages import Messages as Messages
     from wsn_sim.encoders.messages import Received as Received
     from wsn_sim.errors import InputError as InputError
+    from wsn_sim.exporting.folder import export as export
     from wsn_sim.fitting.pipeline import fit as fit
     from wsn_sim.models.sensors import Sensor as Sensor
     from wsn_sim.simulation.scenario import Scenario as Scenario
@@ -37,6 +38,7 @@ _HOMES = {
     "__version__": "version",
     "compare": "study_api",
     "design": "api",
+    "export": "exporting.folder",
     "fit": "fitting.pipeline",
     "plan": "study_api",
     "report": "api",

@@ -87,6 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     design.add_argument("--max-rank", type=int, metavar="R", help="the largest link allowed")
 
+    command("export", "Write the design as C for the nodes, with what the server needs.")
     add_fit_arguments(command("fit", "Fit a model and a replay scenario to a sensor log.", scenario=False))
     report = command(
         "report", "Draw a result folder again, and add a Markdown summary.", scenario=False, out=False

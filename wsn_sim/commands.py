@@ -60,6 +60,13 @@ def design(scenario: str, set: list[str], out: str | None, **options: Any) -> in
     return 0 if result.feasible else NOTHING_QUALIFIES
 
 
+def export(scenario: str, set: list[str], out: str | None) -> None:
+    loaded = _load(scenario, set)
+    with _naming(scenario), Terminal() as terminal:
+        result = wsn_sim.export(loaded, _folder(out, scenario, "export"), watcher=terminal)
+    print(f"Exported to {result.folder}")
+
+
 def fit(out: str | None, **options: Any) -> None:
     result = wsn_sim.fit(out=_folder(out, options["csv"][0], "fit"), **options)
     print_table(result.table())

@@ -1,0 +1,70 @@
+"""Each sensor as its firmware needs it, and the networks that cannot have firmware."""
+
+from typing import NamedTuple, cast
+
+from wsn_sim.encoders.scheme import Place, Scheme
+from wsn_sim.errors import InputError
+from wsn_sim.exporting.channels import Channel, log_channels, symbol_channels
+from wsn_sim.models.checks import Arrays
+from wsn_sim.models.hidden_log import LogSensors
+from wsn_sim.models.model import AnyModel
+from wsn_sim.models.sensors import SensorBank
+from wsn_sim.simulation.scenario import Scenario
+from wsn_sim.simulation.setup import Setup
+
+_PROCESSES = ("chain", "field", "log")
+
+
+class Node(NamedTuple):
+    name: str
+    place: Place
+    scheme: Scheme
+    every: int  # 0: it is off
+    turn: int  # the epoch of a batch in which it sends
+    channels: list[Channel]
+
+
+def refuse_model(model: AnyModel, target: str) -> None:
+    if model.hidden.about(target)["process"] not in _PROCESSES:
+        raise InputError(
+            "A linear system cannot be exported: its nodes work in floating point, and the firmware has "
+            "only integers. Chains, fields and logs with tolerances can."
+        )
+
+
+def refuse_network(setup: Setup) -> None:
+    frame_format = setup.plan.frame_format
+    if frame_format.relayed:
+        raise InputError(
+            "This network has relays, and the firmware does not relay: on LoRaWAN each node speaks to a "
+            "gateway. Export it with `--set network.layout=star`, and `--set network.radio=lora`."
+        )
+    if frame_format.header_bytes is not None:
+        raise InputError(
+            "network.header_bytes stands for a protocol of your own, which the firmware cannot write. "
+            "Export with `--set network.header_bytes=none`."
+        )
+
+
+def nodes_of(setup: Setup) -> list[Node]:
+    design = setup.design
+    channels = _channels(setup.scenario, setup.world.model)
+    return [
+        Node(
+            name=setup.plan.names[place.number],
+            place=place,
+            scheme=design.schemes[place.number],
+            every=int(design.every[place.number]),
+            turn=setup.plan.topology.turns[place.number],
+            channels=channels[place.number],
+        )
+        for place in design.places()
+    ]
+
+
+def _channels(scenario: Scenario, model: AnyModel) -> list[list[Channel]]:
+    numbers = range(model.sensors.count)
+    if model.hidden.has_tolerances:
+        return [log_channels(cast(LogSensors, model.sensors).channels, number) for number in numbers]
+    model_file = Arrays.from_file(scenario.model.file) if scenario.model.file else None
+    return [symbol_channels(cast(SensorBank, model.sensors), number, model_file) for number in numbers]
