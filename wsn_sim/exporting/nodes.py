@@ -12,8 +12,6 @@ from wsn_sim.models.sensors import SensorBank
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
 
-_PROCESSES = ("chain", "field", "log")
-
 
 class Node(NamedTuple):
     name: str
@@ -25,7 +23,7 @@ class Node(NamedTuple):
 
 
 def refuse_model(model: AnyModel, target: str) -> None:
-    if model.hidden.about(target)["process"] not in _PROCESSES:
+    if model.hidden.about(target).get("process") == "linear":
         raise InputError(
             "A linear system cannot be exported: its nodes work in floating point, and the firmware has "
             "only integers. Chains, fields and logs with tolerances can."
