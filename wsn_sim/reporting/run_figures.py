@@ -11,6 +11,7 @@ _TRAFFIC = (
     "payload_bits",
     "message_bits",
     "send_share",
+    "frame_share",
     "air_bits",
     "air_time_s",
     "energy_j",
@@ -18,6 +19,7 @@ _TRAFFIC = (
 )
 _FATES = ("messages_offered", "messages_delivered", "messages_late", "messages_dropped", "messages_pending")
 _LATENCIES = ("latency_mean_s", "latency_p50_s", "latency_p95_s")
+_MOSTLY_SILENT = 0.5  # of the frames that raw readings take
 
 
 def shown(summary: Record, name: str) -> str:
@@ -25,7 +27,8 @@ def shown(summary: Record, name: str) -> str:
 
 
 def figure_rows(summary: Record, names: Sequence[str]) -> list[list[str]]:
-    return [[MEASURES[name].label, shown(summary, name)] for name in names]
+    """Results of earlier releases lack some figures."""
+    return [[MEASURES[name].label, shown(summary, name)] for name in names if name in summary]
 
 
 def reference_name(about: Record) -> str:
@@ -48,7 +51,23 @@ def opening(summary: Record) -> str:
             f"and the server lost {shown(summary, 'information_lost')} of the information in the readings"
         )
         outcome += ": worse than hearing nothing" if round(lost, 2) > 1 else ""
-    return " ".join(filter(None, [f"{sent}, {outcome}.", _delivery(summary), _against_raw(summary)]))
+    return " ".join(
+        filter(
+            None, [f"{sent}, {outcome}.", _delivery(summary), _against_raw(summary), _frames_saved(summary)]
+        )
+    )
+
+
+def _frames_saved(summary: Record) -> str:
+    """For a design that is mostly silent, since frames are what a battery pays for."""
+    raw = summary["ladder"]["raw"] or {}
+    share = summary.get("frame_share")
+    if not share or share > _MOSTLY_SILENT * raw.get("frame_share", 0):
+        return ""
+    said = f"A sensor sent a frame in {percent(share)} of epochs, against {percent(raw['frame_share'])}"
+    if not (summary["lifetime_days"] and raw["lifetime_days"]):
+        return f"{said}."
+    return f"{said}, and the first battery lasts {number(summary['lifetime_days'] / raw['lifetime_days'])} times as long."
 
 
 def _delivery(summary: Record) -> str:
