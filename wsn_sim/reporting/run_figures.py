@@ -67,7 +67,8 @@ def _frames_saved(summary: Record) -> str:
     said = f"A sensor sent a frame in {percent(share)} of epochs, against {percent(raw['frame_share'])}"
     if not (summary["lifetime_days"] and raw["lifetime_days"]):
         return f"{said}."
-    return f"{said}, and the first battery lasts {number(summary['lifetime_days'] / raw['lifetime_days'])} times as long."
+    times = number(summary["lifetime_days"] / raw["lifetime_days"])
+    return f"{said}, and the first battery lasts {times} times as long."
 
 
 def _delivery(summary: Record) -> str:
