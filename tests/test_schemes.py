@@ -9,9 +9,11 @@ import wsn_sim
 from tests.rig import dotted, figures, lost, prepared, random_model
 from wsn_sim import Encoder, InputError, Messages
 from wsn_sim.encoders import store
+from wsn_sim.encoders.brief import posteriors
 from wsn_sim.encoders.discrete import design_discrete
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Place
+from wsn_sim.inference.filters import kl_divergence
 
 SMALL = {"model": random_model(), "epochs": 300}
 FEATURES = {
@@ -89,6 +91,25 @@ def test_a_codebook_s_evidence_is_the_chance_of_its_cell():
     for cell, heard in zip(cells, np.exp(evidence), strict=True):
         chance = emission[:, windows[cells == cell]].prod(axis=2).sum(axis=1)
         np.testing.assert_allclose(heard / heard.sum(), chance / chance.sum(), atol=1e-5)
+
+
+@pytest.mark.parametrize("sharpness", [0.01, 1, 8])
+def test_a_node_s_integers_pick_cells_as_near_as_real_numbers_would(sharpness):
+    model = random_model(states=12, symbols=16, sensors=1, window=6, sharpness=sharpness)
+    scheme = prepared({"model": model}, encoder__scheme="codebook", encoder__bits=6).design.schemes[0]
+    windows = model_windows(model, 2000)
+    exact = posteriors(scheme.sensor, scheme.prior, windows, np.float64)
+    divergences = kl_divergence(exact[:, None], np.exp(scheme.log_cells))
+    picked = [int(text, 2) for text in scheme.encode(np.arange(2000), windows).strings()]
+    assert divergences[np.arange(2000), picked].mean() < 1.005 * divergences.min(axis=1).mean()
+    assert scheme.cost.table_bytes == 2 * 12 * (16 + 1 + len(scheme.log_cells)) + 4 * 6
+
+
+def model_windows(model, count):
+    rng = np.random.default_rng(1)
+    emission = model["emission"][0]
+    states = rng.integers(len(emission), size=count)
+    return np.array([rng.choice(emission.shape[1], model["window"], p=emission[x]) for x in states])
 
 
 @pytest.mark.parametrize("target", ["predict", "filter"])

@@ -5,6 +5,11 @@ import pytest
 
 import wsn_sim
 from tests.rig import dotted, figures, lost, prepared, random_model
+from wsn_sim.encoders import gate
+from wsn_sim.encoders.brief import posteriors
+from wsn_sim.encoders.fixed_point import LOG_UNITS_A_NAT
+from wsn_sim.encoders.scheme import Place
+from wsn_sim.inference.filters import kl_divergence
 from wsn_sim.server.listening import Arrivals
 from wsn_sim.server.liveness import Tracker
 from wsn_sim.server.schedule import Gates, Schedule
@@ -29,7 +34,7 @@ def silence_ratios(silent_chances, arrives, tags, counters=None):
     schedule = Schedule(
         np.full(sensors, 64), np.arange(sensors) * (64 // sensors), np.ones(sensors, int), False
     )
-    gates = Gates(np.repeat(silent_chances[:, None], 9, axis=1), np.ones(sensors))
+    gates = Gates(np.repeat(silent_chances[:, None], 9, axis=1), np.full(sensors, gate.MESSAGE_CREDIT))
     tracker = Tracker(gates, schedule, np.array([sensors] * sensors + [-1]), 4)
     counters = np.full(arrives.shape, -1) if counters is None else counters
     arrivals = Arrivals(when, when, who, tags[when, who], counters[when, who], *[None] * 4)
@@ -74,6 +79,26 @@ def test_a_recording_livelier_than_its_model_stays_under_the_cap(tmp_path):
     assert (np.arange(1, len(sent) + 1) <= 0.2 * (sent + 1)).all()
     assert len(sent) >= 34
     assert np.diff(sent).max() <= 2 / 0.2
+
+
+@pytest.mark.parametrize("sharpness", [0.05, 1, 8])
+def test_a_node_s_integer_score_is_its_kl_from_silence(sharpness):
+    model = random_model(states=12, symbols=16, sensors=1, window=6, sharpness=sharpness) | {"missing": 0.2}
+    scheme = prepared({"model": model}, encoder__scheme="raw", encoder__send_fraction=0.3).design.schemes[0]
+    windows = np.random.default_rng(0).integers(-1, 16, (500, 6))
+    windows[:, 1:] = windows[:, 1:] if sharpness < 8 else -1  # sharp readings at odds would pass the floor
+    quiet = np.exp(-scheme.gate.quiet_depths / LOG_UNITS_A_NAT)
+    exact = kl_divergence(posteriors(scheme.inner.sensor, scheme.prior, windows, np.float64), quiet)
+    scores = gate._scores(scheme.gate.posterior, scheme.gate.quiet_depths, windows)
+    np.testing.assert_allclose(scores / LOG_UNITS_A_NAT, exact, rtol=1e-3, atol=3e-4)
+
+
+def test_a_window_stranger_than_any_in_the_design_does_not_overdraw_the_credit():
+    model = {"transition": [[0.99, 0.01], [0.3, 0.7]], "emission": [[0.6, 0.4], [0.5, 0.5]], "window": 200}
+    scheme = prepared({"model": model}, encoder__scheme="raw", encoder__send_fraction=0.2).design.schemes[0]
+    sends = scheme.node_end(Place(0, 1)).sends(np.arange(100), np.ones((100, 200), int))
+    assert (np.cumsum(sends) <= 0.2 * np.arange(1, 101)).all()
+    assert sends.sum() >= 15
 
 
 def test_reading_silence_beats_ignoring_it():

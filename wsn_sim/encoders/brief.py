@@ -11,6 +11,7 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.cache import cached
 from wsn_sim.compiling import compiled
+from wsn_sim.encoders.posterior import PosteriorTables
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.inference.chain import Chain, cumulative
 from wsn_sim.inference.recursion import log_of
@@ -68,6 +69,10 @@ class Brief:
     def posteriors(self) -> Floats:
         """p(state | window) for the sample, (N, S), in single precision."""
         return posteriors(self.sensor, self.prior, self.sample.symbols)
+
+    @cached_property
+    def posterior_tables(self) -> PosteriorTables:
+        return PosteriorTables.of(self.sensor, self.prior)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -17,6 +17,7 @@ DESIGN_CLASSES = classes_in(
     "wsn_sim.encoders.listing",
     "wsn_sim.encoders.on_change",
     "wsn_sim.encoders.pacing",
+    "wsn_sim.encoders.posterior",
     "wsn_sim.encoders.projection",
     "wsn_sim.encoders.raw",
     "wsn_sim.encoders.scheme",

@@ -4,9 +4,11 @@ A window whose posterior is p goes to the cell c with the least KL(p ‖ c), whi
 The best c for a set of windows is their mean posterior, so Lloyd's algorithm applies (Banerjee, Merugu,
 Dhillon and Ghosh 2005, "Clustering with Bregman divergences"). Then c / prior is p(cell | x) up to a
 constant.
+
+The node works in integers. It picks the first cell with the least Σ_x weights[x] costs[cell, x], where the
+weights are p in multiples of 2^-16, and the costs are −log c, less each state's least, scaled to 15 bits.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,13 +16,17 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
-from wsn_sim.encoders.brief import Brief, posteriors
+from wsn_sim.encoders.brief import Brief
+from wsn_sim.encoders.fixed_point import CHANCE_BITS
 from wsn_sim.encoders.messages import Messages, Received
+from wsn_sim.encoders.posterior import Posterior, PosteriorTables, find_posterior
 from wsn_sim.encoders.scheme import MemorylessScheme, MessageSize, NodeCost, Place
 from wsn_sim.models.sensors import Sensor
 
 DEFAULT_BITS = 8
 MOST_BITS = 10
+_WEIGHT_BITS = 16
+_WEIGHT_SHIFT = CHANCE_BITS - _WEIGHT_BITS
 _LEAST_SHARE = 1e-8  # of the prior in every cell: a finite sample cannot prove a state impossible
 _WELL_SERVED = 1e-6  # nats: a window this close to its cell needs no new one
 _STRIDE = 0.2  # of the way from a cell to a badly served window, where a new cell starts
@@ -33,14 +39,15 @@ class Codebook(MemorylessScheme):
     sensor: Sensor
     prior: Floats  # (S,)
     log_cells: Floats  # (cells, S)
+    posterior: PosteriorTables
+    costs: Ints  # (cells, S) uint16
     name = "codebook"
 
     @classmethod
     def design(cls, brief: Brief, most_bits: int = MOST_BITS) -> "Codebook":
         bits = DEFAULT_BITS if brief.bits is None else min(int(brief.bits), most_bits)
-        return cls(
-            brief.sensor, brief.prior, brief.for_group(("cells", bits), lambda: _log_cells(brief, 2**bits))
-        )
+        log_cells = brief.for_group(("cells", bits), lambda: _log_cells(brief, 2**bits))
+        return cls(brief.sensor, brief.prior, log_cells, brief.posterior_tables, _costs(log_cells))
 
     @property
     def _width(self) -> int:
@@ -52,20 +59,17 @@ class Codebook(MemorylessScheme):
 
     @property
     def cost(self) -> NodeCost:
-        """With few possible windows, a node needs only a list of each one's cell."""
-        sensor = self.sensor
-        cells, states = self.log_cells.shape
-        slots = len(sensor.alphabets)
-        windows = math.prod((sensor.alphabets + sensor.can_miss).tolist())
-        listed_bytes = windows * (1 if cells <= 256 else 2)
-        computed_bytes = 4 * (sensor.log_table.size + cells * states)
-        if listed_bytes <= computed_bytes:
-            return NodeCost(listed_bytes, operations=2 * slots)
-        return NodeCost(computed_bytes, operations=(slots + 2 + 2 * cells) * states)
+        cells, states = self.costs.shape
+        operations = (len(self.sensor.alphabets) + 2 + 2 * cells) * states
+        return NodeCost(self.posterior.size_bytes + self.costs.nbytes, operations, has_posterior=True)
 
     def encode(self, epochs: Ints, windows: Ints) -> Messages:
-        closeness = posteriors(self.sensor, self.prior, windows) @ self.log_cells.T.astype(np.float32)
-        return Messages.from_fields(closeness.argmax(axis=1), self._width)
+        # Doubles hold these whole numbers and their sums exactly, and let BLAS multiply them.
+        weights = np.empty((len(windows), self.sensor.states))
+        tables = self.posterior.for_kernels()
+        _find_weights(tables, kernel_input(windows, np.int32), Posterior.empty(tables), weights)
+        totals = weights @ self.costs.T.astype(float)
+        return Messages.from_fields(totals.argmin(axis=1), self._width)
 
     def decode(self, messages: Received) -> Floats:
         return (self.log_cells - np.log(self.prior))[messages.fields(self._width)]
@@ -73,6 +77,21 @@ class Codebook(MemorylessScheme):
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         exact = self.sensor.log_likelihoods(windows)
         return {"unlimited": exact, "quantised": self.delivered(place, epochs, windows)}
+
+
+@compiled
+def _find_weights(tables: PosteriorTables, windows: Ints, posterior: Posterior, weights: Floats) -> None:
+    for row in range(len(windows)):
+        find_posterior(tables, windows[row], posterior)
+        for x in range(weights.shape[1]):
+            weights[row, x] = posterior.chances[x] + (1 << _WEIGHT_SHIFT - 1) >> _WEIGHT_SHIFT
+
+
+def _costs(log_cells: Floats) -> Ints:
+    """As fine as they can be while a cell's total fits an int32, even if every weight was rounded up."""
+    most = (2**31 - 1) // (2**_WEIGHT_BITS + log_cells.shape[1])
+    costs = log_cells.max(axis=0) - log_cells
+    return np.rint(costs / (costs.max() or 1) * most).astype(np.uint16)
 
 
 class _Windows(NamedTuple):

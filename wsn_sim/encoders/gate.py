@@ -3,10 +3,12 @@
 Silence stands for one posterior q, the mean of those that are not sent. A window with posterior p is sent if
 KL(p ‖ q) passes a threshold. The server can then read silence as evidence, since p(silent | x) ∝ q / prior.
 
-A node earns `allowance` of a message in each epoch. As its credit runs low it moves up through LEVELS
+A node earns a share of a message in each epoch. As its credit runs low it moves up through LEVELS
 thresholds, each of which sends less, and the last nothing. So the cap holds at every point of a run, however
 long that is. The server counts the credit from sequence tags, and reads silence by the level that the node is
 at.
+
+The node works in integers, in the units of fixed_point.py. Its score is KL(p ‖ q), in units of a logarithm.
 """
 
 from dataclasses import dataclass
@@ -14,10 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
-from wsn_sim.encoders.brief import Brief, Sample, posteriors
+from wsn_sim.encoders.brief import Brief, Sample
+from wsn_sim.encoders.fixed_point import CHANCE_BITS, as_logs, log_of_chance
 from wsn_sim.encoders.messages import SILENT, Messages
+from wsn_sim.encoders.posterior import Posterior, PosteriorTables, find_posterior
 from wsn_sim.encoders.scheme import (
     EMPTY_RECORD,
     NEARLY_ALWAYS,
@@ -31,37 +35,64 @@ from wsn_sim.encoders.scheme import (
     heartbeat_turn,
 )
 from wsn_sim.encoders.values import ValueCode
-from wsn_sim.models.sensors import Sensor
 
 LEVELS = 9
-_CREDIT_A_LEVEL = 0.5  # messages
-_RELATIVE_TIE = 1e-4  # scores this close may differ by rounding alone
-_ABSOLUTE_TIE = 1e-6
+MESSAGE_CREDIT = 1 << 30  # units of credit that a message spends
+_CREDIT_A_LEVEL = MESSAGE_CREDIT // 2
+_NEVER = 2**31 - 1  # a threshold that no score reaches
 _LEAST_CHANCE = 1e-6
 _DESIGN_ROUNDS = 4  # of choosing the threshold for q, and q for the threshold
-# Multiples of an irrational number spread evenly over [0, 1): one for the epochs, another for the sensors.
-_EPOCH_STRIDE = (5**0.5 - 1) / 2
-_SENSOR_STRIDE = 2**0.5 - 1
+# Multiples of an irrational number spread evenly over [0, 1), here in units of 2^-30.
+_DRAWS = 1 << 30
+_EPOCH_STRIDE = int((5**0.5 - 1) / 2 * _DRAWS)
+_SENSOR_STRIDE = int((2**0.5 - 1) * _DRAWS)
 
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    log_quiet: Floats  # (S,): log q
-    thresholds: Floats  # (LEVELS,)
-    tie_shares: Floats  # (LEVELS,): of the epochs on the threshold itself, the share that send
-    silent_chances: Floats  # (LEVELS, S): p(silent | state)
+    posterior: PosteriorTables
+    quiet_depths: Ints  # (S,) int32: −log q
+    thresholds: Ints  # (LEVELS,) int32
+    tie_shares: Ints  # (LEVELS,) int32: a score on the threshold itself is sent if its draw is below this
+    silent_chances: Floats  # (LEVELS, S): p(silent | state), for the server
 
-    def open_levels(self, place: Place, epochs: Ints, points: Floats) -> Ints:
-        """How many levels would send each epoch. Sensors break their ties in different epochs."""
-        scores = _negative_entropy(points) - points @ self.log_quiet
-        draws = ((epochs + 1) * _EPOCH_STRIDE + place.number * _SENSOR_STRIDE) % 1
-        return (draws < _send_chances(scores, self.thresholds[:, None], self.tie_shares[:, None])).sum(axis=0)
+    def around(self, inner: NodeCost) -> NodeCost:
+        """What a node needs with this gate in front of a scheme."""
+        if inner.table_bytes is None or inner.operations is None:
+            return NodeCost(rank=inner.rank)
+        own_bytes = self.quiet_depths.nbytes + self.thresholds.nbytes + self.tie_shares.nbytes
+        posterior_bytes = 0 if inner.has_posterior else self.posterior.size_bytes
+        operations = inner.operations + (len(self.posterior.offsets) + 5) * len(self.quiet_depths)
+        table_bytes = inner.table_bytes + own_bytes + posterior_bytes
+        return NodeCost(table_bytes, operations, inner.rank, has_posterior=True)
+
+
+def _scores(tables: PosteriorTables, quiet_depths: Ints, windows: Ints) -> Ints:
+    scores = np.empty(len(windows), np.int64)
+    windows = kernel_input(windows, np.int32)
+    _find_scores(tables.for_kernels(), kernel_input(quiet_depths), windows, Posterior.empty(tables), scores)
+    return scores
+
+
+@compiled
+def _find_scores(
+    tables: PosteriorTables, quiet_depths: Ints, windows: Ints, posterior: Posterior, scores: Ints
+) -> None:
+    for row in range(len(windows)):
+        log_likeliest = log_of_chance(find_posterior(tables, windows[row], posterior))
+        total = 0
+        for x in range(len(quiet_depths)):
+            total += posterior.chances[x] * (log_likeliest - posterior.depths[x] + quiet_depths[x])
+        scores[row] = max(total, 0) >> CHANCE_BITS  # only rounding can make it negative
 
 
 @inner
-def level_at(credit: float) -> int:
-    """0 with ample credit, and the last level with less than one message's."""
-    return LEVELS - 1 - int(min(max((credit - 1) / _CREDIT_A_LEVEL + 1, 0), LEVELS - 1))
+def level_at(credit: int) -> int:
+    """0 with ample credit, and the last level with less than one message's.
+
+    Credit grows without bound, so it takes 64 bits. Only the server's count of it can be negative.
+    """
+    return LEVELS - 1 - min(max(credit // _CREDIT_A_LEVEL - 1, 0), LEVELS - 1)
 
 
 class GateDesign(NamedTuple):
@@ -73,14 +104,18 @@ def design_gate(brief: Brief, rate: float) -> GateDesign:
     """A gate that sends `rate` of the design sample."""
     points = brief.posteriors
     weights = brief.sample.weights
-    own_fit = _negative_entropy(points)
+    own_fit = np.einsum("ns,ns->n", points, np.log(points)).astype(float)
     whole = quiet = weights.astype(np.float32) @ points
     for _ in range(_DESIGN_ROUNDS):
         log_quiet = np.log(quiet / quiet.sum() + _LEAST_CHANCE * brief.prior).astype(np.float32)
         scores = own_fit - points @ log_quiet
         thresholds, tie_shares = _thresholds(scores, weights, np.array([rate]))
         quiet = (weights * (1 - _send_chances(scores, thresholds, tie_shares))).astype(np.float32) @ points
+    # The server is told what the node really does, so the thresholds come from the node's own scores.
+    quiet_depths = as_logs(-log_quiet).astype(np.int32)
+    scores = _scores(brief.posterior_tables, quiet_depths, brief.sample.symbols).astype(float)
     thresholds, tie_shares = _thresholds(scores, weights, np.linspace(rate, 0, LEVELS))
+    thresholds[-1] = _NEVER
     sends = _send_chances(scores, thresholds[:, None], tie_shares[:, None])
     silent_chances = np.clip(
         (weights * (1 - sends)).astype(np.float32) @ points / whole, _LEAST_CHANCE, 1
@@ -88,11 +123,14 @@ def design_gate(brief: Brief, rate: float) -> GateDesign:
     silent_chances[-1] = 1
     sent = weights * sends[0]
     sample = Sample(brief.sample.symbols[sent > 0], sent[sent > 0] / sent.sum())
-    return GateDesign(Gate(log_quiet, thresholds, tie_shares, silent_chances), sample)
-
-
-def _negative_entropy(points: Floats) -> Floats:
-    return np.einsum("ns,ns->n", points, np.log(points)).astype(float)
+    gate = Gate(
+        posterior=brief.posterior_tables,
+        quiet_depths=quiet_depths,
+        thresholds=thresholds.astype(np.int32),
+        tie_shares=np.rint(tie_shares * _DRAWS).astype(np.int32),
+        silent_chances=silent_chances,
+    )
+    return GateDesign(gate, sample)
 
 
 def _thresholds(scores: Floats, weights: Floats, rates: Floats) -> tuple[Floats, Floats]:
@@ -105,18 +143,16 @@ def _thresholds(scores: Floats, weights: Floats, rates: Floats) -> tuple[Floats,
 
 
 def _send_chances(scores: Floats, threshold: Floats, tie_share: Floats | float) -> Floats:
-    is_tie = np.abs(scores - threshold) <= _RELATIVE_TIE * np.abs(threshold) + _ABSOLUTE_TIE
-    return np.where(is_tie, tie_share, scores > threshold)
+    return np.where(scores == threshold, tie_share, scores > threshold)
 
 
 @dataclass(frozen=True, eq=False)
 class Gated(Scheme):
     inner: Scheme
-    sensor: Sensor
     prior: Floats  # (S,)
     gate: Gate
     silence: Floats  # (S,): the evidence of an epoch that is known to be silent
-    allowance: float  # messages earned in each sampled epoch
+    earned: int  # credit in each sampled epoch
     heartbeat_epochs: int  # 0 where the server does not read silence
     every: int
 
@@ -134,18 +170,12 @@ class Gated(Scheme):
 
     @property
     def cost(self) -> NodeCost:
-        table_bytes, operations, rank = self.inner.cost
-        if table_bytes is None or operations is None:
-            return NodeCost(rank=rank)
-        sensor = self.sensor
-        table_bytes += 4 * (sensor.log_table.size + sensor.states)
-        operations += (len(sensor.alphabets) + 5) * sensor.states
-        return NodeCost(table_bytes, operations, rank)
+        return self.gate.around(self.inner.cost)
 
     @property
     def pace(self) -> Pace:
         heartbeats = self.every / self.heartbeat_epochs if self.heartbeat_epochs else 0
-        return Pace(min(self.allowance + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
+        return Pace(min(self.earned / MESSAGE_CREDIT + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
 
     @property
     def sum_code(self) -> ValueCode | None:
@@ -183,16 +213,17 @@ class _GatedNode:
         self._scheme = scheme
         self._place = place
         self._inner = scheme.inner.node_end(place)
-        self._credit = 0.0
+        self._credit = 0
 
     def sends(self, epochs: Ints, windows: Ints) -> Bools:
         """Which epochs pass the gate. This spends credit."""
-        scheme = self._scheme
-        open_levels = scheme.gate.open_levels(
-            self._place, epochs, posteriors(scheme.sensor, scheme.prior, windows)
-        )
+        gate = self._scheme.gate
+        scores = _scores(gate.posterior, gate.quiet_depths, windows)
+        # Sensors break their ties in different epochs. In C, these products may wrap round in a uint32.
+        draws = ((epochs.astype(np.int64) + 1) * _EPOCH_STRIDE + self._place.number * _SENSOR_STRIDE) % _DRAWS
+        rule = _Rule(kernel_input(gate.thresholds), kernel_input(gate.tie_shares), self._scheme.earned)
         sends = np.empty(len(epochs), bool)
-        self._credit = _spend(open_levels, scheme.allowance, self._credit, sends)
+        self._credit = _spend(rule, scores, draws, self._credit, sends)
         return sends
 
     def encode(self, epochs: Ints, windows: Ints) -> Messages:
@@ -210,10 +241,19 @@ class _GatedNode:
         return messages
 
 
+class _Rule(NamedTuple):
+    thresholds: Ints
+    tie_shares: Ints
+    earned: int
+
+
 @compiled
-def _spend(open_levels: Ints, allowance: float, credit: float, sends: Bools) -> float:
+def _spend(rule: _Rule, scores: Ints, draws: Ints, credit: int, sends: Bools) -> int:
     for row in range(len(sends)):
-        credit += allowance
-        sends[row] = level_at(credit) < open_levels[row]
-        credit -= sends[row]
+        credit += rule.earned
+        level = level_at(credit)
+        wins_a_tie = scores[row] == rule.thresholds[level] and draws[row] < rule.tie_shares[level]
+        sends[row] = scores[row] > rule.thresholds[level] or wins_a_tie
+        if sends[row]:
+            credit -= MESSAGE_CREDIT
     return credit

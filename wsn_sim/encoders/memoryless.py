@@ -13,7 +13,7 @@ from wsn_sim.encoders import auto
 from wsn_sim.encoders.brief import Brief
 from wsn_sim.encoders.codebook import Codebook
 from wsn_sim.encoders.custom import Custom
-from wsn_sim.encoders.gate import Gate, Gated, design_gate
+from wsn_sim.encoders.gate import MESSAGE_CREDIT, Gate, Gated, design_gate
 from wsn_sim.encoders.plugin import encoder_class
 from wsn_sim.encoders.raw import Raw
 from wsn_sim.encoders.request import Request
@@ -148,11 +148,10 @@ class _Designer:
         silence = self._process.evidence_of(task.gate.silent_chances[0], brief.prior)
         return Gated(
             inner=inner,
-            sensor=brief.sensor,
             prior=brief.prior,
             gate=task.gate,
             silence=silence if is_read else np.zeros_like(silence),
-            allowance=self._allowance,
+            earned=max(int(self._allowance * MESSAGE_CREDIT), 1),
             heartbeat_epochs=self._heartbeat_epochs if is_read else 0,
             every=self._settings.every,
         )

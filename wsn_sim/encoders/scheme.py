@@ -47,6 +47,7 @@ class NodeCost(NamedTuple):
     table_bytes: int | None = None
     operations: int | None = None  # for each message
     rank: int | None = None  # numbers in a message
+    has_posterior: bool = False  # whether the tables include those of posterior.py, which a gate would share
 
 
 class Pace(NamedTuple):

@@ -25,7 +25,7 @@ import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
-from wsn_sim.encoders.gate import level_at
+from wsn_sim.encoders.gate import MESSAGE_CREDIT, level_at
 from wsn_sim.server.delivery import (
     OLDEST_AGE,
     Delivery,
@@ -271,13 +271,12 @@ def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int) 
         samples, since_sample = divmod(
             epoch - sensor % tree.schedule.every[sensor], tree.schedule.every[sensor]
         )
-        if status == _SPOKE or is_overdue or since_sample or tree.gates.allowances[sensor] == 0:
+        if status == _SPOKE or is_overdue or since_sample or tree.gates.earned[sensor] == 0:
             doubt = 1.0
         scratch.doubts[sensor] = doubt
         if doubt < 1:
-            level = level_at(
-                tree.gates.allowances[sensor] * (samples + 1) - belief.delivery.messages_sent[sensor]
-            )
+            spent = MESSAGE_CREDIT * belief.delivery.messages_sent[sensor]
+            level = level_at(tree.gates.earned[sensor] * (samples + 1) - spent)
             scratch.levels[sensor] = level
             for x in range(states):
                 scratch.products[junction, x] *= (

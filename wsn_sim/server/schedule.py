@@ -46,9 +46,9 @@ class Gates(NamedTuple):
     """See `wsn_sim.encoders.gate`."""
 
     silent_chances: Floats  # (K, levels, S)
-    allowances: Floats  # (K,): messages earned in each sampled epoch
+    earned: Ints  # (K,): credit in each sampled epoch
 
     @classmethod
     def none(cls, sensors: int) -> "Gates":
         """Silence says nothing of the state."""
-        return cls(np.ones((sensors, 1, 1)), np.zeros(sensors))
+        return cls(np.ones((sensors, 1, 1)), np.zeros(sensors, np.int64))

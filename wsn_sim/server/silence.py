@@ -31,9 +31,9 @@ class _Silence:
         gated = [cast(Gated, design.schemes[sensor]) for sensor in sensors]
         count = len(design.schemes)
         self._priors = np.array([scheme.prior for scheme in gated])
-        self._gates = Gates(np.ones((count, LEVELS, self._priors.shape[1])), np.zeros(count))
+        self._gates = Gates(np.ones((count, LEVELS, self._priors.shape[1])), np.zeros(count, np.int64))
         self._gates.silent_chances[sensors] = [scheme.gate.silent_chances for scheme in gated]
-        self._gates.allowances[sensors] = [scheme.allowance for scheme in gated]
+        self._gates.earned[sensors] = [scheme.earned for scheme in gated]
         self._schedule = Schedule.of_turns(design, sensors)
         self._is_mine = np.isin(np.arange(count), sensors)
 
