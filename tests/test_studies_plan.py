@@ -15,6 +15,7 @@ from scipy import stats
 
 import wsn_sim
 from wsn_sim.cli import main
+from wsn_sim.studies import plan as planning
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
 from wsn_sim.studies.sampling import Sampler
@@ -227,7 +228,9 @@ def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
     assert result.summary["information_lost"] == pytest.approx(epochs["kl"].sum() / epochs["kl_prior"].sum())
 
 
-def test_a_log_with_tolerances_is_planned_and_compared_in_its_own_terms(tmp_path):
+def test_a_log_with_tolerances_is_planned_and_compared_in_its_own_terms(tmp_path, monkeypatch):
+    for name in ("_OUR_EFFORT", "_ON_CHANGE_EFFORT"):  # each tolerance takes half a second to design for
+        monkeypatch.setattr(planning, name, 0)
     walk = np.cumsum(np.random.default_rng(0).normal(0, 0.08, 4000))
     log = {"time": 600 * np.arange(4000), "heat": 20 + walk}
     scenario = wsn_sim.fit(log, tolerance={"heat": 0.3}, out=tmp_path / "fit").scenario_path

@@ -50,6 +50,7 @@ class Search:
         self._may_go_on = may_go_on
         self._by_family: dict[Family, dict[int, Trial]] = defaultdict(dict)
         self._climbed: dict[Family, None] = {}  # in order, so that the search is repeatable
+        self._starts: set[Family] = set()
         self.trials: list[Trial] = []
         self.refuted: set[Trial] = set()  # met the limits here, and not when confirmed
         #: What each limit's ratio is multiplied by, once confirmations have shown the search to be lucky.
@@ -97,6 +98,7 @@ class Search:
 
     def start(self, candidates: Sequence[Candidate]) -> None:
         self.try_once(candidates)
+        self._starts = {candidate.family for candidate in candidates}
         self._climb(trial.candidate.family for trial in self.trials if trial.row.figures)
 
     def try_once(self, candidates: Iterable[Candidate]) -> list[Trial]:
@@ -176,11 +178,9 @@ class Search:
         below = max((rung for rung in tried if rung < above), default=-1)
         if above - below == 1:
             return None
-        # No rung between them has a lower objective than this one.
-        hopeful = tried.get(below if self._goal.cost_figure else above)
-        is_bound = hopeful and hopeful.row.figures and not self._is_crowded(hopeful)
-        to_beat = (1 - _NEGLIGIBLE) * self._objective(leader)
-        if hopeful and is_bound and self.passes(leader) and self._objective(hopeful) >= to_beat:
+        if self.passes(leader) and self._least_objective(family, below, above) >= (
+            1 - _NEGLIGIBLE
+        ) * self._objective(leader):
             return None
         stride = 2 ** len(tried)
         if below not in tried:
@@ -188,6 +188,23 @@ class Search:
         if above not in tried:
             return min(below + stride, top)
         return (below + above) // 2
+
+    def _least_objective(self, family: Family, below: int, above: int) -> float:
+        """The best that a passing rung between these two could do."""
+        tried = self._by_family[family]
+        end = tried.get(below if self._goal.cost_figure else above)
+        if end is None or not end.row.figures or self._is_crowded(end):
+            return -math.inf
+        lighter = [rung for rung in tried if rung < below]
+        if not lighter or not self._goal.cost_figure or family in self._starts:
+            return self._objective(end)
+        # Each further saving of error costs more than the last, so a straight line on is hopeful.
+        before = tried[max(lighter)]
+        paid = self._objective(end) - self._objective(before)
+        saved = self.excess(before) - self.excess(end)
+        if paid <= 0 or not math.isfinite(saved):
+            return self._objective(end)
+        return self._objective(end) + max(self.excess(end) - 1, 0) * paid / max(saved, _NEGLIGIBLE)
 
     def _should_be_heavier(self, trial: Trial) -> bool:
         if self._is_overloaded(trial):  # unless a heavier rung shows that the load is not to blame
