@@ -244,7 +244,7 @@ class Search:
         return self._goal.objective(trial.evidence)
 
     def merit(self, trial: Trial) -> tuple[float, ...]:
-        """Less is better. Of equals, the one with fewer sensors wins."""
+        """Less is better. Of equals, the one with fewer sensors wins, and then the one with fewer settings."""
         if not self.passes(trial):
             return (
                 1 + (trial in self.refuted),
@@ -252,7 +252,9 @@ class Search:
                 self.excess(trial),
                 self._objective(trial),
             )
-        return 0, self._objective(trial), -len(trial.candidate.family.off), self.excess(trial)
+        family = trial.candidate.family
+        settings = len(family.settings) + len(family.shifts)
+        return 0, self._objective(trial), -len(family.off), settings, self.excess(trial)
 
     def _is_much_better(self, trial: Trial, before: Trial, share: float) -> bool:
         if self.passes(trial) != self.passes(before):

@@ -84,8 +84,8 @@ def confirmation(best: Row, goal: Goal) -> list[str]:
         ]
         if has_events and best.events_seen < _FEW_EVENTS:
             notes.append(
-                f"The confirming rows hold only {best.events_seen} event(s), so they give the limits little "
-                "support. A longer log would."
+                f"The data gives the limits little support: only {best.events_seen} event(s) begin in the "
+                "confirming rows. Plan again on a longer log before you rely on them."
             )
         return notes
     figure = error_figure(best)
