@@ -211,6 +211,17 @@ def fitted_door(folder, changes=0.01, rows=4000):
     return wsn_sim.fit(log, state="open", out=folder).scenario_path
 
 
+def test_a_door_is_reported_when_it_moves_and_a_stuck_sensor_is_left_out(tmp_path):
+    result = plan(fitted_door(tmp_path), max_lost=0.05, max_latency="5 s", set={"network.radio": "lora"})
+    assert result.best.encoder.nodes["stuck"].off
+    assert [node["messages_per_day"] > 0 for node in result.study["nodes"]] == [True, False]
+    assert result.summary["information_lost"] <= 0.05
+    assert result.summary["frame_share"] * 2000 <= 60
+    assert result.study["on_change"]["figures"]["frame_share"] * 2000 <= 60
+    assert result.summary["lifetime_days"] > 3 * result.study["baseline"]["figures"]["lifetime_days"]
+    assert any("little support: only" in note for note in result.study["notes"])
+
+
 def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
     rng = np.random.default_rng(0)
     busy = np.cumsum(rng.random(4000) < 0.05) % 2

@@ -25,8 +25,14 @@ _WORTH_ANOTHER_PASS = 0.02
 _UNRIVALLED = 100.0  # more than any difference between logarithms
 _CLIMBED_AT_ONCE = 2  # of the changes that look promising
 _MOST_TIGHTENING = 1.5  # at one refutation: a margin that is too wide passes over designs that would hold
-_NEAR_LIMIT = 0.85  # past this share of it, single runs often exceed it
+
+_SAFE_SHARE = 0.85  # of a limit; past it, single runs often exceed the limit
 _PRICE_OF_SAFETY = 0.05  # of what a design costs beyond the lightest
+# Next week will differ from a log by more than its interval shows, so there a wider margin is worth more.
+_SAFE_SHARE_OF_A_REPLAY = 0.4
+_PRICE_OF_SAFETY_OF_A_REPLAY = 0.03  # of the whole cost
+_WORTH_A_SENSOR = 1.25  # a further sensor must cut the error by this factor
+_SAFER_STRIDES = (2, 6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +81,28 @@ class Search:
     def choice(self) -> Trial:
         """The leader; but if that is near a limit, a safer design that costs next to nothing more."""
         leader = self.leader()
-        if not self._goal.cost_figure or not self.passes(leader) or self.excess(leader) <= _NEAR_LIMIT:
+        if not self._goal.cost_figure or not self.passes(leader):
             return leader
-        avoidable = self._objective(leader) - min(map(self._objective, self.trials))
-        most = self._objective(leader) + _PRICE_OF_SAFETY * avoidable
+        cost = self._objective(leader)
+        safe = _SAFE_SHARE
+        price = _PRICE_OF_SAFETY * (cost - min(map(self._objective, self.trials)))
+        if leader.row.about["replayed"]:
+            safe = _SAFE_SHARE_OF_A_REPLAY
+            price = max(price, _PRICE_OF_SAFETY_OF_A_REPLAY * cost)
+        if self.excess(leader) <= safe:
+            return leader
+        family = leader.candidate.family
+        heavier = (leader.candidate.rung + stride for stride in _SAFER_STRIDES)
+        self.try_once(Candidate(family, rung) for rung in heavier if rung < len(family.ladder.rungs))
+
+        def risk(trial: Trial) -> float:
+            sensors_added = len(family.off) - len(trial.candidate.family.off)
+            return max(self.excess(trial), safe) * _WORTH_A_SENSOR**sensors_added
+
         affordable = [
-            trial
-            for trial in self.trials
-            if self.passes(trial)
-            and self._objective(trial) <= most
-            and trial.candidate.family.off >= leader.candidate.family.off
+            trial for trial in self.trials if self.passes(trial) and self._objective(trial) <= cost + price
         ]
-        return min(affordable, key=lambda trial: (self.excess(trial), self._objective(trial)))
+        return min(affordable, key=lambda trial: (risk(trial), self.merit(trial)))
 
     def refute(self, trial: Trial, evidence: Row) -> None:
         """A design failed on other data. Ask more of the next, by the gap that this one showed."""
