@@ -112,6 +112,16 @@ def test_compiled_loops_run_where_nothing_can_be_written(tmp_path):
     assert subprocess.check_output([sys.executable, "loop.py"], env=os.environ | nowhere).strip() == b"2"
 
 
+def test_loops_compiled_before_an_upgrade_do_no_harm():
+    module = (
+        "from collections import namedtuple\nfrom wsn_sim.compiling import compiled\n"
+        "Old = namedtuple('Old', 'x')\nprint(compiled(lambda pair: pair.x)(Old(2)))"
+    )
+    for name in ("Old", "Newer"):
+        Path("loop.py").write_text(module.replace("Old", name))
+        assert subprocess.check_output([sys.executable, "-c", "import loop"]).strip() == b"2"
+
+
 def test_a_windows_checkout_is_the_same_code():
     package = Path(wsn_sim.__file__).parent
     copy = shutil.copytree(package, Path("wsn_sim"), ignore=shutil.ignore_patterns("__pycache__"))

@@ -18,6 +18,7 @@ from wsn_sim import InputError, study_api
 from wsn_sim.cli import main
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import read_csv
+from wsn_sim.studies import compare as comparing
 from wsn_sim.studies import tasks
 from wsn_sim.studies.cases import Case
 from wsn_sim.studies.dispatch import dispatch
@@ -58,6 +59,7 @@ def simulated(monkeypatch, no_page):
         return simulate(setup, *others)
 
     monkeypatch.setattr(tasks, "simulate", counted)
+    monkeypatch.setattr(comparing, "references", lambda rows: [])
     return schemes
 
 

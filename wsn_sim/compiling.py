@@ -9,6 +9,9 @@ the releases of numba that are known to have them. Run the tests and benchmarks 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -23,14 +26,25 @@ _OPTIONS = {
 }
 
 
+@cache
+def _forget_older(folder: Path, source: Path) -> None:
+    """numba unpickles an index before it checks the source, and fails on a class that an upgrade renamed."""
+    with suppress(OSError):
+        for index in folder.glob(f"{source.stem}.*.nbi"):
+            if index.stat().st_mtime < source.stat().st_mtime:
+                index.unlink()
+
+
 def _compiler(**changes: Any) -> Callable[[Function], Function]:
     options = _OPTIONS | changes
 
     def compile_on_first_call(function: Function) -> Function:
         try:
-            return cast(Any, njit)(cache=True, **options)(function)
+            dispatcher = cast(Any, njit)(cache=True, **options)(function)
         except RuntimeError:  # numba has nowhere to write, so each process compiles for itself
             return cast(Any, njit)(**options)(function)
+        _forget_older(Path(dispatcher.stats.cache_path), Path(function.__code__.co_filename))
+        return dispatcher
 
     return compile_on_first_call
 

@@ -260,7 +260,7 @@ class Search:
         return self._goal.objective(trial.evidence)
 
     def merit(self, trial: Trial) -> tuple[float, ...]:
-        """Less is better. Of equals, the one with fewer sensors wins, and then the one with fewer settings."""
+        """Less is better. Of equals, fewer sensors win, and then fewer settings."""
         if not self.passes(trial):
             return (
                 1 + (trial in self.refuted),
