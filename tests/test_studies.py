@@ -165,10 +165,10 @@ def test_references_add_only_what_the_rows_lack(tmp_path, no_page):
 
 def test_sending_on_change_is_a_reference_at_the_rows_own_rates_and_is_said_to_win(tmp_path):
     steady = {"transition": [[0.99, 0.01], [0.01, 0.99]], "emission": [[1, 0], [0, 1]]}
-    vary = {"encoder.every": [1, 5, 20]}
+    vary = {"encoder.every": [1, 25, 50]}
     study = compare(vary, tmp_path, {"model": steady, "target": "filter", "epochs": 2000}).study
     rivals = [row for row in study["references"] if row["values"]["encoder.scheme"] == "on_change"]
-    assert [row["values"]["encoder.send_fraction"] for row in rivals] == [0.05, 0.2]
+    assert [row["values"].get("encoder.send_fraction") for row in rivals] == [None, 0.4, 0.04]
     assert all(row["figures"]["frame_share"] < 0.05 for row in rivals)
     assert "it beats 3 of the 3 settings" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -35,6 +35,12 @@ ALARM = {
 }
 
 
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    monkeypatch.setattr(planning, "_OUR_EFFORT", 5e5)
+    monkeypatch.setattr(planning, "_ON_CHANGE_EFFORT", 0)
+
+
 def plan(scenario=SMALL, **options):
     return wsn_sim.plan(scenario, jobs=1, **options)
 
@@ -105,7 +111,9 @@ def test_the_command_writes_a_design_that_run_confirms_and_removes_it_when_nothi
     out = tmp_path / "my plan"
     command = ["plan", str(tmp_path / "s.toml"), "--out", str(out), "--jobs=1", "--max-lost=0.15"]
     assert main(command) == 0
-    advice = capsys.readouterr().out.partition("To run it: wsn-sim ")[2].splitlines()[0]
+    printed = capsys.readouterr().out
+    assert main(shlex.split(printed.partition("To export it: wsn-sim ")[2])) == 0
+    advice = printed.partition("To run it: wsn-sim ")[2].splitlines()[0]
     assert shlex.split(advice) == ["run", str(out / "best.toml")]
     assert html.escape(advice).replace("&#x27;", "&#39;") in (out / "report.html").read_text(encoding="utf-8")
     summary, study = (json.loads((out / name).read_text()) for name in ("summary.json", "study.json"))
@@ -211,7 +219,8 @@ def fitted_door(folder, changes=0.01, rows=4000):
     return wsn_sim.fit(log, state="open", out=folder).scenario_path
 
 
-def test_a_door_is_reported_when_it_moves_and_a_stuck_sensor_is_left_out(tmp_path):
+def test_a_door_is_reported_when_it_moves_and_a_stuck_sensor_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.undo()  # the whole search
     result = plan(fitted_door(tmp_path), max_lost=0.05, max_latency="5 s", set={"network.radio": "lora"})
     assert result.best.encoder.nodes["stuck"].off
     assert [node["messages_per_day"] > 0 for node in result.study["nodes"]] == [True, False]
@@ -240,8 +249,7 @@ def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
 
 
 def test_a_log_with_tolerances_is_planned_and_compared_in_its_own_terms(tmp_path, monkeypatch):
-    for name in ("_OUR_EFFORT", "_ON_CHANGE_EFFORT"):  # each tolerance takes half a second to design for
-        monkeypatch.setattr(planning, name, 0)
+    monkeypatch.setattr(planning, "_OUR_EFFORT", 0)  # each tolerance takes half a second to design for
     walk = np.cumsum(np.random.default_rng(0).normal(0, 0.08, 4000))
     log = {"time": 600 * np.arange(4000), "heat": 20 + walk}
     scenario = wsn_sim.fit(log, tolerance={"heat": 0.3}, out=tmp_path / "fit").scenario_path

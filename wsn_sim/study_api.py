@@ -5,9 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from wsn_sim.errors import InputError
+from wsn_sim.exporting.nodes import refuse_model, refuse_network
 from wsn_sim.folders import Folder, staged
 from wsn_sim.reporting import add_page
-from wsn_sim.simulation.scenario import ScenarioLike, as_scenario
+from wsn_sim.simulation.scenario import Scenario, ScenarioLike, as_scenario
+from wsn_sim.simulation.setup import set_up
+from wsn_sim.simulation.world import model_of
 from wsn_sim.studies import compare as comparing
 from wsn_sim.studies import plan as planning
 from wsn_sim.studies.goal import Goal
@@ -71,9 +75,22 @@ def plan(
     scenario = as_scenario(scenario, set)
 
     def study(runner: Runner) -> planning.Plan:
-        return planning.Planner(scenario, goal, runner).plan()
+        result = planning.Planner(scenario, goal, runner).plan()
+        if out is not None and result.best is not None:
+            result.study["can_export"] = _can_export(result.best)
+        return result
 
     return _carried_out("plan", study, planning.FILES, out, jobs, scheduler, watcher)
+
+
+def _can_export(scenario: Scenario) -> bool:
+    """A recommendation gives no command that would be refused."""
+    try:
+        refuse_model(model_of(scenario), scenario.target)
+        refuse_network(set_up(scenario))
+    except InputError:
+        return False
+    return scenario.encoder.is_built_in
 
 
 def _carried_out(

@@ -60,16 +60,25 @@ def _on_change(rows: Sequence[Row]) -> list[str]:
         said += (
             f": it beats {beaten:,} of the {counted(len(ours), 'setting')} on both error and bits on the air"
         )
+    elif ours and len(rivals) > 1:
+        best = min(ours, key=lambda row: row.error)
+        if shares := [rival["frame_share"] for rival in rivals if _is_as_good(rival, best)]:
+            said += (
+                f". To match the best setting here it took {percent(min(shares))}, "
+                f"against {percent(best['frame_share'])}"
+            )
     return [f"{said}."]
 
 
 def _beats(rival: Row, row: Row) -> bool:
+    return _is_as_good(rival, row) and rival["air_bits"] < row["air_bits"]
+
+
+def _is_as_good(rival: Row, row: Row) -> bool:
     is_same_setting = all(
         rival.values.get(key) == value for key, value in row.values.items() if not key.startswith("encoder.")
     )
-    return (
-        is_same_setting and rival.error <= row.error + words.ROUNDING and rival["air_bits"] < row["air_bits"]
-    )
+    return is_same_setting and rival.error <= row.error + words.ROUNDING
 
 
 def _span(rows: Sequence[Row], name: str, written: words.Written) -> str:

@@ -190,6 +190,9 @@ def commands(study: Record) -> Table:
     """As they are typed in the folder where the plan was made."""
     scenario = shlex.quote(str(PurePosixPath(study.get("folder", ""), "best.toml")))
     rows = [["To run it:", f"wsn-sim run {scenario}"]]
+    if study.get("can_export"):
+        folder = shlex.quote(f"{PurePosixPath(study['folder'])}-export")
+        rows.append(["To export it:", f"wsn-sim export {scenario} --out {folder}"])
     return Table((), rows, labels=2)
 
 

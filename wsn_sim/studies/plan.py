@@ -28,9 +28,9 @@ from wsn_sim.threads import one_thread
 FILES = ("best.toml", "summary.json", "results.csv", "study.json")
 _MOST_CONFIRMATIONS = 8
 _NEAR_MISS = 1.15  # if nothing passes, a design this near may only have been unlucky
-# The effort after which a search tries no further changes. A million is some 15 s on one core.
-_OUR_EFFORT = 5e6
-_ON_CHANGE_EFFORT = 2e6
+# The effort after which a search tries no further changes. A million is some 12 s on one core.
+_OUR_EFFORT = 4e6
+_ON_CHANGE_EFFORT = 1e6
 _WHY_ABSENT = {
     "information_lost": "its readings say nothing of the state, so there is no information to lose",
     "accuracy": "it has no known discrete states, so there is no accuracy",
@@ -142,7 +142,10 @@ class Planner:
         self._mark(rows, chosen)
         keys = list(
             dict.fromkeys(
-                key for row in rows for key, value in row.values.items() if value or key in USUAL_KEYS
+                key
+                for row in rows
+                for key, value in row.values.items()
+                if value is not None or key in USUAL_KEYS
             )
         )
         study = study_json("plan", self._scenario, keys, rows, [])

@@ -17,6 +17,7 @@ _MOST_THESIS_STATES = 2000  # its design takes time in proportion to the cube
 _SHARE_OF_RUNS = 0.25
 _LEAST_REPLICATIONS = 5
 _QUIET = 0.5  # a row that sends in fewer of its epochs than this gets a rival that sends as seldom
+_MORE_MESSAGES = 10
 _THESIS_KEYS = {"design", "horizon", "weights", "matrix", "projection", "seed"}
 
 
@@ -71,12 +72,14 @@ def _missing(group: Sequence[Row], budgets: int) -> list[dict[str, Any]]:
 
 
 def _on_change_rates(group: Sequence[Row], budgets: int) -> list[dict[str, Any]]:
-    """At the rows' own tolerances; or else tuned node by node to their shares of frames; or else lossless."""
+    """At the rows' own tolerances; or else with every change sent, and tuned node by node to send less."""
     if tolerances := sorted({row.scenario.encoder.tolerance or 0 for row in group} - {0}):
         return [{"encoder.deadband": tolerance} for tolerance in _spread(tolerances, budgets)]
-    shares = {float(f"{row.figures['send_share']:.2g}") for row in group}
-    quiet = sorted(share for share in shares if 0 < share < _QUIET)
-    return [{"encoder.send_fraction": share} for share in _spread(quiet, budgets)] or [{}]
+    quiet = [share for row in group if 0 < (share := row.figures["send_share"] or 0) < _QUIET]
+    # At our own share it often cannot keep up at all, which says nothing of what it would need.
+    shares = [float(f"{times * max(quiet):.2g}") for times in (_MORE_MESSAGES, 1)] if quiet else []
+    tuned = [{"encoder.send_fraction": share} for share in shares if share < _QUIET]
+    return [{}, *tuned][:budgets]
 
 
 def _thesis_sizes(group: Sequence[Row], budgets: int) -> list[dict[str, Any]]:

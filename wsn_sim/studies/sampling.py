@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.studies.blocks import CHOOSING, CONFIRMING
 from wsn_sim.studies.evidence import judged
@@ -28,9 +29,10 @@ _RUN_SENSOR_EPOCHS = 2000  # a replication costs at least as much as this many
 _EVENTS_A_MISS = 8  # to confirm a share m of events missed takes about this many over m
 
 # Effort is counted in messages and not in seconds, so that a plan does not depend on the machine.
-_SENSOR_EPOCHS_A_MESSAGE = 8
-_EFFORT_OF_A_RUN = 500
-_EFFORT_OF_A_DESIGN = 20_000
+_SENSOR_EPOCHS_A_MESSAGE = 20
+_EFFORT_OF_A_RUN = 300
+_EFFORT_OF_A_DESIGN = 25_000
+_EFFORT_OF_TUNING_DEADBANDS = 100_000
 
 
 class Sampler:
@@ -125,4 +127,11 @@ def _effort(row: Row) -> float:
         return _EFFORT_OF_A_RUN
     messages = row.figures["messages_offered"] or 0
     each = _EFFORT_OF_A_RUN + messages + _sensor_epochs(row) / _SENSOR_EPOCHS_A_MESSAGE
-    return _EFFORT_OF_A_DESIGN + each * len(row.replications)
+    return _design_effort(row.scenario.encoder) + each * len(row.replications)
+
+
+def _design_effort(encoder: EncoderSettings) -> float:
+    """A threshold or a deadband is used as it is. Anything else is fitted on a sample."""
+    if encoder.threshold is not None or encoder.deadband is not None:
+        return _EFFORT_OF_A_DESIGN / 5
+    return _EFFORT_OF_TUNING_DEADBANDS if encoder.scheme == "on_change" else _EFFORT_OF_A_DESIGN

@@ -24,6 +24,7 @@ BATCH = "network.batch"
 RELAY = "network.relay"
 #: A plan's results always have a column for these.
 USUAL_KEYS = (SCHEME, BITS, SEND_FRACTION, BATCH, RELAY)
+_KEPT_KEYS = ("max_bits", "max_table_bytes", "horizon", "seed")  # of the scenario's own [encoder]
 
 _BITS = (1, 2, 3, *(step << shift for shift in range(16) for step in (4, 5, 6, 7)))
 _SHORT_MESSAGE_BITS = 8
@@ -148,7 +149,7 @@ class Space:
         if candidate.family.is_as_written:
             return {}
         encoder = self._scenario.encoder.model_dump(exclude_unset=True)
-        kept = {key: encoder[key] for key in ("max_bits", "horizon", "seed") if key in encoder}
+        kept = {key: encoder[key] for key in _KEPT_KEYS if key in encoder}
         changes = {"encoder": kept} | candidate.values
         if changes[SCHEME] == "raw" and "max_bits" in kept:
             changes[SCHEME] = "auto"
@@ -264,10 +265,12 @@ class Space:
 
     def _other_repeats(self, design: Candidate, row: Row) -> list[Family]:
         family = design.family
-        if (row.figures["delivery_ratio"] or 1) >= _LOSSLESS and not family.get(REPEATS):
+        if (row.figures["delivery_ratio"] or 1) >= _LOSSLESS:
             return []
+        now = family.get(REPEATS)  # None leaves it to the scheme
         return [
-            family.with_value(REPEATS, count or None) for count in _beside(_REPEATS, family.get(REPEATS) or 0)
+            family.with_value(REPEATS, count)
+            for count in (_REPEATS[:3] if now is None else _beside(_REPEATS, now))
         ]
 
     def _other_heartbeats(self, design: Candidate, row: Row) -> list[Family]:
