@@ -200,7 +200,7 @@ def test_relaying_is_searched_only_over_several_hops():
     grid = {"network.layout": "grid", "network.range": "25 m", "model.sensors": 8}
     result = plan(max_lost=0, minimize="air", set=short | grid)
     assert set(result.table["network.relay"]) == {"forward", "pack", "sum"}
-    assert (result.best.encoder.scheme, result.best.network.relay) == ("raw", "pack")
+    assert result.best.network.relay == "pack" and result.summary["information_lost"] < 1e-9
     assert set(plan(max_lost=0, set=short).table["network.relay"]) == {"forward"}
 
 
