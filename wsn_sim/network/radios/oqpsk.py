@@ -1,6 +1,7 @@
 """The times and sizes of IEEE 802.15.4 at 2.4 GHz, and the bit error rate of its O-QPSK."""
 
 import math
+from functools import lru_cache
 
 BYTE_TICKS = 32_000
 BACKOFF_TICKS = 320_000
@@ -30,6 +31,7 @@ def air_ticks(payload_bytes: int) -> int:
     return (OVERHEAD_BYTES + payload_bytes) * BYTE_TICKS
 
 
+@lru_cache(maxsize=4096)  # a link with no interference has the same ratio for every frame
 def bit_error_rate(sinr: float) -> float:
     """O-QPSK with 16-ary spreading, at a linear ratio of signal to noise and interference.
 

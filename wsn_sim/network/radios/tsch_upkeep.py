@@ -24,7 +24,7 @@ class Recurrence:
     slots: int
 
     def begun_before(self, tick: int) -> int:
-        return max(divide_up(tick - self.first_tick, self.every_ticks), 0)
+        return divide_up(tick - self.first_tick, self.every_ticks) if tick > self.first_tick else 0
 
 
 @dataclass(slots=True)
@@ -73,7 +73,8 @@ class TschUpkeep:
 
     def synchronise(self, node: Station, now: int) -> None:
         """An ACK has set the node's clock, which puts off its next keep-alive."""
-        self._synchronised_at[node.index] = max(self._synchronised_at[node.index], now)
+        if now > self._synchronised_at[node.index]:
+            self._synchronised_at[node.index] = now
 
     def _bill_node(self, node: Station, until: int) -> None:
         if self._beacon_ticks:
