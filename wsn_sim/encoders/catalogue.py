@@ -8,6 +8,7 @@ DESIGN_CLASSES = classes_in(
     "wsn_sim.encoders.custom",
     "wsn_sim.encoders.fixed_point",
     "wsn_sim.encoders.gate",
+    "wsn_sim.encoders.grid",
     "wsn_sim.encoders.holding",
     "wsn_sim.encoders.linear.codes",
     "wsn_sim.encoders.linear.held",

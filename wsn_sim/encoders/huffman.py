@@ -15,6 +15,8 @@ class HuffmanCode(NamedTuple):
 
     The tree has a row for each of its n − 1 forks, and the root is row n − 2. An entry says where a 0 or
     a 1 leads: to another row, or to a leaf, which is written −1 − symbol. The last row is not used.
+
+    Longer words have smaller values, and none reaches n, so 16 bits store a word of any length.
     """
 
     words: Ints  # (n,)
@@ -28,10 +30,16 @@ def huffman(chances: Floats) -> HuffmanCode:
     >>> huffman(np.array([0.5, 0.125, 0.25, 0.125])).lengths
     array([1, 3, 2, 3])
     """
-    count = len(chances)
-    order = np.argsort(chances, kind="stable")
+    lengths = _built(np.maximum(chances, _RAREST)).lengths
+    # With these weights, all that lies at one depth is tied, and the forks there get the lowest words.
+    return _built(2.0**-lengths)
+
+
+def _built(weights: Floats) -> HuffmanCode:
+    count = len(weights)
+    order = np.argsort(weights, kind="stable")
     tree = np.zeros((count, 2), np.int32)
-    _join_lightest(np.maximum(chances[order], _RAREST), order, np.zeros(count), tree)
+    _join_lightest(weights[order], order, np.zeros(count), tree)
     words = np.zeros(2 * count, np.int64)
     lengths = np.zeros(2 * count, np.int64)
     _spell_paths(tree, words, lengths)
@@ -43,7 +51,7 @@ def _join_lightest(leaf_weights: Floats, symbols: Ints, fork_weights: Floats, tr
     """Each fork joins the two lightest subtrees that are left.
 
     The leaves come in rising order of weight, and so do the forks as they are made. So the lightest
-    subtree is the next leaf or the next fork, and no heap is needed.
+    subtree is the next leaf or the next fork, and no heap is needed. In a tie, the fork goes first.
     """
     count = len(leaf_weights)
     next_leaf = 0
@@ -52,7 +60,7 @@ def _join_lightest(leaf_weights: Floats, symbols: Ints, fork_weights: Floats, tr
         for side in range(2):
             has_leaf = next_leaf < count
             has_fork = next_fork < row
-            if has_leaf and (not has_fork or leaf_weights[next_leaf] <= fork_weights[next_fork]):
+            if has_leaf and (not has_fork or leaf_weights[next_leaf] < fork_weights[next_fork]):
                 tree[row, side] = -1 - symbols[next_leaf]
                 fork_weights[row] += leaf_weights[next_leaf]
                 next_leaf += 1

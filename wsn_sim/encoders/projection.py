@@ -33,6 +33,10 @@ class Projector(ABC):
     def cost(self, code_bytes: int, code_operations: int) -> NodeCost:
         """What a node needs, with a code that needs so much."""
 
+    def fields(self, epochs: Ints, windows: Windows, code: ValueCode | BudgetCode) -> Ints:
+        """z as the whole numbers (n, r) that the code packs."""
+        return code.fields(self.project(epochs, windows))
+
     def strength(self, epochs: Ints, windows: Windows) -> float | None:
         return None
 
@@ -82,15 +86,15 @@ class EvenProjection(_Projecting, MemorylessScheme):
 
     @property
     def cost(self) -> NodeCost:
-        # Each number has a lowest level and a step, and is clipped, scaled and rounded.
-        return self.projector.cost(8 * self.code.rank, 3 * self.code.rank)
+        # Each number is clipped, scaled and rounded.
+        return self.projector.cost(0, 3 * self.code.rank)
 
     @property
     def sum_code(self) -> ValueCode:
         return self.code
 
     def encode(self, epochs: Ints, windows: Windows) -> Messages:
-        return self.code.pack(self.projector.project(epochs, windows))
+        return self.code.pack(self.projector.fields(epochs, windows, self.code))
 
     def decode(self, messages: Received) -> Floats:
         return self.decode_sums(messages, 1)
@@ -127,9 +131,9 @@ class BudgetedProjection(_Projecting):
 class _BudgetedNode:
     def __init__(self, scheme: BudgetedProjection) -> None:
         self._scheme = scheme
-        self._credit_bits = 0.0  # saved by short messages, for long ones to draw on
+        self._credit = 0  # saved by short messages, for long ones to draw on
 
     def encode(self, epochs: Ints, windows: Windows) -> Messages:
-        values = self._scheme.projector.project(epochs, windows)
-        messages, self._credit_bits = self._scheme.code.pack(values, self._credit_bits)
+        code = self._scheme.code
+        messages, self._credit = code.pack(self._scheme.projector.fields(epochs, windows, code), self._credit)
         return messages

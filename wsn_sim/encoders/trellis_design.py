@@ -80,12 +80,12 @@ class _Refit(NamedTuple):
     entropy_bits: float  # of a vector
 
 
-def entropy_coded(vectors: Floats, mean_bits: float) -> tuple[Levels, Runs]:
+def entropy_coded(vectors: Floats, mean_bits: float, run_symbols: int) -> tuple[Levels, Runs]:
     """For sample vectors of falling variance and mean 0."""
     sample = _Sample.of(vectors)
     goal_bits = mean_bits - _SLACK_BITS
     levels, can_be_finer = _fit_half_step(sample, goal_bits)
-    return _fit_price(levels, vectors, goal_bits, can_be_finer)
+    return _fit_price(levels, vectors, goal_bits, can_be_finer, run_symbols)
 
 
 def _fit_half_step(sample: _Sample, goal_bits: float) -> tuple[Levels, bool]:
@@ -111,10 +111,12 @@ def _fit_half_step(sample: _Sample, goal_bits: float) -> tuple[Levels, bool]:
     return levels, half_step != finest
 
 
-def _fit_price(levels: Levels, vectors: Floats, goal_bits: float, can_be_finer: bool) -> tuple[Levels, Runs]:
+def _fit_price(
+    levels: Levels, vectors: Floats, goal_bits: float, can_be_finer: bool, run_symbols: int
+) -> tuple[Levels, Runs]:
     """Step 3. Dearer bits draw vectors to the commoner levels, whose words are shorter."""
     levels = _refitted(levels, vectors, search(levels, vectors)).levels
-    runs = huffman_runs(levels)
+    runs = huffman_runs(levels, run_symbols)
     for _ in range(_PRICE_ROUNDS):
         paths = search(levels, vectors)
         excess_bits = code_words(levels, runs, paths).lengths.sum() / len(vectors) - goal_bits
@@ -122,7 +124,7 @@ def _fit_price(levels: Levels, vectors: Floats, goal_bits: float, can_be_finer: 
             break
         factor = np.clip(2 ** (_PRICE_GAIN * excess_bits / levels.rank**0.5), *_PRICE_FACTORS)
         levels = _refitted(levels, vectors, paths).levels._replace(price=float(levels.price * factor))
-        runs = huffman_runs(levels)
+        runs = huffman_runs(levels, run_symbols)
     return levels, runs
 
 

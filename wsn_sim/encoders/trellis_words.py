@@ -13,19 +13,35 @@ import numpy as np
 from wsn_sim.arrays import Bytes, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.huffman import huffman
-from wsn_sim.encoders.trellis import Levels, TrellisPaths
+from wsn_sim.encoders.trellis import Levels, NodeLevels, TrellisPaths
 from wsn_sim.wire.bits import bit_at, int64
 from wsn_sim.wire.ends import STOP, MessageEnds
 
-_MOST_RUN_SYMBOLS = 512  # bounds a node's tables. A component with more levels is a run by itself
+MOST_RUN_SYMBOLS = 512  # bounds a node's tables. A component with more levels is a run by itself
+
+
+class NodeWords(NamedTuple):
+    """The word for symbol y of run i, entered in state s, is at starts[i, s] + y. States may share a code."""
+
+    firsts: Ints  # (runs + 1,) uint16: as in Runs
+    starts: Ints  # (runs, states) int32
+    values: Ints  # uint16: a word that is longer than that begins with zeros
+    lengths: Ints  # uint8
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(table.nbytes for table in self)
+
+    def for_kernels(self) -> "NodeWords":
+        return NodeWords._make(map(kernel_input, self))
 
 
 class Runs(NamedTuple):
     firsts: Ints  # (runs + 1,): the components of run i are firsts[i] up to firsts[i + 1]
     offsets: Ints  # (runs + 1,): its symbols, likewise, in the tables below
-    words: Ints  # (states, symbols): these three as in HuffmanCode, by the state in which a run is entered
-    lengths: Ints  # (states, symbols)
+    lengths: Ints  # (states, symbols): these two as in HuffmanCode, by the state in which a run is entered
     trees: Ints  # (states, symbols, 2)
+    words: NodeWords
 
     @property
     def shortest_bits(self) -> int:
@@ -41,9 +57,9 @@ class Runs(NamedTuple):
         return Runs(
             firsts=kernel_input(self.firsts, np.int64),
             offsets=kernel_input(self.offsets, np.int64),
-            words=kernel_input(self.words, np.int64),
             lengths=kernel_input(self.lengths, np.int64),
             trees=kernel_input(self.trees, np.int32),
+            words=self.words.for_kernels(),
         )
 
 
@@ -54,7 +70,7 @@ class Words(NamedTuple):
     lengths: Ints  # (n, runs)
 
     @classmethod
-    def empty(cls, count: int, runs: Runs) -> "Words":
+    def empty(cls, count: int, runs: Runs | NodeWords) -> "Words":
         shape = count, len(runs.firsts) - 1
         return cls(np.empty(shape, np.int64), np.empty(shape, np.int64))
 
@@ -66,33 +82,43 @@ class _Symbols(NamedTuple):
     exit_states: Ints  # (states, symbols)
 
 
-def huffman_runs(levels: Levels) -> Runs:
-    firsts = _run_firsts(levels.counts)
+def huffman_runs(levels: Levels, most_symbols: int) -> Runs:
+    firsts = _run_firsts(levels.counts, most_symbols)
     offsets = np.cumsum([0, *(levels.counts[first:end].prod() for first, end in pairwise(firsts))])
-    shape = levels.states, offsets[-1]
-    runs = Runs(
-        firsts=firsts,
-        offsets=offsets,
-        words=np.zeros(shape, np.int64),
-        lengths=np.zeros(shape, np.int64),
-        trees=np.zeros((*shape, 2), np.int32),
-    )
+    lengths = np.zeros((levels.states, offsets[-1]), np.int64)
+    trees = np.zeros((*lengths.shape, 2), np.int32)
+    starts = np.zeros((len(firsts) - 1, levels.states), np.int32)
+    node_values: list[int] = []
+    node_lengths: list[int] = []
     for run, (start, stop) in enumerate(pairwise(offsets)):
-        for state, costs in enumerate(_symbols(levels, firsts[run], firsts[run + 1]).costs):
-            code = huffman(2.0**-costs)
-            runs.words[state, start:stop] = code.words
-            runs.lengths[state, start:stop] = code.lengths
-            runs.trees[state, start:stop] = code.tree
-    return runs
+        costs = _symbols(levels, firsts[run], firsts[run + 1]).costs
+        for state in range(levels.states):
+            # The first run is only ever entered in state 0.
+            alike = 0 if run == 0 else int((costs == costs[state]).all(axis=1).argmax())
+            if alike < state:
+                lengths[state, start:stop] = lengths[alike, start:stop]
+                trees[state, start:stop] = trees[alike, start:stop]
+                starts[run, state] = starts[run, alike]
+                continue
+            code = huffman(2.0 ** -costs[state])
+            lengths[state, start:stop] = code.lengths
+            trees[state, start:stop] = code.tree
+            starts[run, state] = len(node_values)
+            node_values += code.words.tolist()
+            node_lengths += code.lengths.tolist()
+    words = NodeWords(
+        firsts.astype(np.uint16), starts, np.array(node_values, np.uint16), np.array(node_lengths, np.uint8)
+    )
+    return Runs(firsts, offsets, lengths, trees, words)
 
 
-def _run_firsts(counts: Ints) -> Ints:
+def _run_firsts(counts: Ints, most_symbols: int) -> Ints:
     """Grouping from the end leaves no run that holds only near-certain components."""
     firsts = [len(counts)]
-    symbols = _MOST_RUN_SYMBOLS + 1  # so that the last component starts a run
+    symbols = most_symbols + 1  # so that the last component starts a run
     for component in reversed(range(len(counts))):
         symbols *= counts[component]
-        if symbols > _MOST_RUN_SYMBOLS:
+        if symbols > most_symbols:
             firsts.append(component)
             symbols = counts[component]
         else:
@@ -114,7 +140,7 @@ def _symbols(levels: Levels, first: int, end: int) -> _Symbols:
 
 def code_words(levels: Levels, runs: Runs, paths: TrellisPaths) -> Words:
     words = Words.empty(len(paths.levels), runs)
-    find_words(levels.for_kernels(), runs.for_kernels(), paths, words)
+    find_words(levels.for_node().for_kernels(), runs.words.for_kernels(), paths, words)
     return words
 
 
@@ -151,20 +177,19 @@ def message_ends(levels: Levels, runs: Runs) -> MessageEnds:
 
 
 @compiled
-def find_words(levels: Levels, runs: Runs, paths: TrellisPaths, words: Words) -> None:
+def find_words(levels: NodeLevels, runs: NodeWords, paths: TrellisPaths, words: Words) -> None:
     for row in range(len(paths.levels)):
         state = 0
         for run in range(len(runs.firsts) - 1):
-            entry_state = state
-            symbol = runs.offsets[run]
+            place = runs.starts[run, state]
             place_value = 1
             for component in range(runs.firsts[run], runs.firsts[run + 1]):
                 level = paths.levels[row, component]
-                symbol += place_value * level
-                place_value *= levels.counts[component]
-                state = levels.next_states[state, (level - levels.centres[component]) & 1]
-            words.values[row, run] = runs.words[entry_state, symbol]
-            words.lengths[row, run] = runs.lengths[entry_state, symbol]
+                place += place_value * level
+                place_value *= levels.starts[component + 1] - levels.starts[component]
+                state = levels.next_states[state, (level ^ levels.centres[component]) & 1]
+            words.values[row, run] = runs.values[place]
+            words.lengths[row, run] = runs.lengths[place]
 
 
 @compiled

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.encoders.grid import Grid
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.wire import Summand
 
@@ -54,11 +55,23 @@ class ValueCode:
     def rank(self) -> int:
         return len(self.step)
 
-    def squared_errors(self, values: Floats) -> Floats:
-        return ((self._values(self._fields(values), 1) - values) ** 2).sum(axis=0)
+    @property
+    def grid(self) -> Grid | None:
+        """None for floats."""
+        return None if self.width in _FLOATS else Grid(self.lowest, self.step, 2**self.width - 1)
 
-    def pack(self, values: Floats) -> Messages:
-        return Messages.from_fields(self._fields(values), self.width)
+    def squared_errors(self, values: Floats) -> Floats:
+        return ((self._values(self.fields(values), 1) - values) ** 2).sum(axis=0)
+
+    def fields(self, values: Floats) -> Ints:
+        if (grid := self.grid) is not None:
+            return grid.nearest(values)
+        form = _FLOATS[self.width]
+        largest = np.finfo(form.real).max
+        return np.clip(values, -largest, largest).astype(form.real).view(form.whole)
+
+    def pack(self, fields: Ints) -> Messages:
+        return Messages.from_fields(fields, self.width)
 
     def unpack(self, messages: Received, contributors: int = 1) -> Floats:
         """The numbers (n, r) in messages, or in sums that each have this many contributors."""
@@ -72,7 +85,7 @@ class ValueCode:
         contributors = sum(summand.contributors for summand in summands)
         parts = [self._split(summand) for summand in summands]
         if self.width in _FLOATS:
-            fields = self._fields(self._values(np.array(parts, np.uint64), 1).sum(axis=0)).tolist()
+            fields = self.fields(self._values(np.array(parts, np.uint64), 1).sum(axis=0)).tolist()
         else:
             fields = [sum(column) for column in zip(*parts, strict=True)]
         width = self._sum_width(contributors)
@@ -88,14 +101,6 @@ class ValueCode:
         width = self._sum_width(summand.contributors)
         mask = (1 << width) - 1
         return [summand.value >> shift & mask for shift in range(summand.bits - width, -1, -width)]
-
-    def _fields(self, values: Floats) -> Ints:
-        if form := _FLOATS.get(self.width):
-            largest = np.finfo(form.real).max
-            return np.clip(values, -largest, largest).astype(form.real).view(form.whole)
-        top_level = 2**self.width - 1
-        within = np.clip(values, self.lowest, self.lowest + self.step * top_level)
-        return np.minimum(np.rint((within - self.lowest) / self.step), top_level).astype(np.int64)
 
     def _values(self, fields: Ints, contributors: int) -> Floats:
         if form := _FLOATS.get(self.width):

@@ -15,7 +15,8 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.brief import Brief, posteriors
-from wsn_sim.encoders.budget import budget_code
+from wsn_sim.encoders.budget import BudgetCode, budget_code
+from wsn_sim.encoders.grid import Grid, GridTables
 from wsn_sim.encoders.projection import BudgetedProjection, EvenProjection, Projector
 from wsn_sim.encoders.scheme import NodeCost, Scheme
 from wsn_sim.encoders.values import DEFAULT_WIDTH, ValueCode, rank_and_width
@@ -58,6 +59,19 @@ class Weighted(Projector):
         rank = len(self.offset)
         table_bytes = 4 * (self.table.size + rank) + code_bytes
         return NodeCost(table_bytes, rank * len(self.sensor.alphabets) + code_operations, rank)
+
+
+@dataclass(frozen=True, eq=False)
+class WholeWeighted(Weighted):
+    """For any code but floats, the node works in integers. The real table is left to the ladder."""
+
+    node: GridTables
+
+    def fields(self, epochs: Ints, windows: Ints, code: ValueCode | BudgetCode) -> Ints:
+        return self.node.points(windows)
+
+    def cost(self, code_bytes: int, code_operations: int) -> NodeCost:
+        return super().cost(0, code_operations)._replace(table_bytes=self.node.size_bytes + code_bytes)
 
 
 class _Metric(NamedTuple):
@@ -104,7 +118,7 @@ def _for_a_budget(brief: Brief, bits: float) -> Scheme:
     max_bits = settings.max_bits or math.ceil(2 * bits) + 8
     code = budget_code(_drawn_values(brief, parts, most_rank, _CODE_DRAWS), bits, max_bits)
     constant = _calibrated_constant(brief, parts, code.rank)
-    return BudgetedProjection(_projector(brief, parts, constant, code.rank), code)
+    return BudgetedProjection(_projector(brief, parts, constant, code.rank, code.grid), code)
 
 
 def _with_even_code(brief: Brief, parts: _Components, constant: Floats, rank: int, width: int) -> Scheme:
@@ -112,13 +126,18 @@ def _with_even_code(brief: Brief, parts: _Components, constant: Floats, rank: in
         ("levels", brief.settings.horizon, len(parts.variances), parts.depth, rank, width),
         lambda: ValueCode.fitted(_drawn_values(brief, parts, rank, _CODE_DRAWS), width),
     )
-    return EvenProjection.within(brief.bits, _projector(brief, parts, constant, rank), code)
+    return EvenProjection.within(brief.bits, _projector(brief, parts, constant, rank, code.grid), code)
 
 
-def _projector(brief: Brief, parts: _Components, constant: Floats, rank: int) -> Weighted:
+def _projector(brief: Brief, parts: _Components, constant: Floats, rank: int, grid: Grid | None) -> Weighted:
     forth = parts.forth[:, :rank]
     table = floored(brief.sensor.log_table, parts.depth) @ forth
-    return Weighted(brief.sensor, table, parts.mean @ forth, parts.back[:rank].copy(), constant)
+    offset = parts.mean @ forth
+    back = parts.back[:rank].copy()
+    if grid is None:
+        return Weighted(brief.sensor, table, offset, back, constant)
+    node = GridTables.of(table, brief.sensor.offsets, grid._replace(lowest=grid.lowest + offset))
+    return WholeWeighted(brief.sensor, table, offset, back, constant, node)
 
 
 def _metric(brief: Brief) -> _Metric:
