@@ -17,6 +17,7 @@ LAYERS = [
     "network",
     "simulation",
     "exporting",
+    "live",
     *("studies", "reporting", "api", "study_api", "examples", "terminal", "commands", "cli"),
     *("__init__", "__main__"),
 ]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wsn_sim.errors import InputError as InputError
     from wsn_sim.exporting.folder import export as export
     from wsn_sim.fitting.pipeline import fit as fit
+    from wsn_sim.live.live_server import LiveServer as LiveServer
     from wsn_sim.models.sensors import Sensor as Sensor
     from wsn_sim.simulation.scenario import Scenario as Scenario
     from wsn_sim.study_api import compare as compare
@@ -28,6 +29,7 @@ _HOMES = {
     "Brief": "encoders.brief",
     "Encoder": "encoders.custom",
     "InputError": "errors",
+    "LiveServer": "live.live_server",
     "Messages": "encoders.messages",
     "Readings": "encoders.custom",
     "Received": "encoders.messages",

@@ -88,6 +88,22 @@ def build_parser() -> argparse.ArgumentParser:
     design.add_argument("--max-rank", type=int, metavar="R", help="the largest link allowed")
 
     command("export", "Write the design as C for the nodes, with what the server needs.")
+    serve = command("serve", "Turn a real network's uplinks into estimates.", scenario=False, out=False)
+    serve.add_argument("folder", metavar="DIR", help="what `export` wrote")
+    source = serve.add_mutually_exclusive_group()
+    source.add_argument(
+        "--input", metavar="FILE", help="uplinks as JSON, one a line (default: standard input)"
+    )
+    source.add_argument(
+        "--mqtt", metavar="URL", help="mqtts://USER@HOST, with the password in WSN_SIM_MQTT_PASSWORD"
+    )
+    serve.add_argument("--topic", help="with --mqtt, such as 'application/+/device/+/event/up'")
+    serve.add_argument("--start", metavar="TIME", help="of epoch 0 (default: that of the first uplink)")
+    serve.add_argument("--state", metavar="FILE", help="keep the server's memory here, and go on from it")
+    serve.add_argument(
+        "--device", action="append", default=[], metavar="ID=NODE", help="a device not named after its node"
+    )
+
     add_fit_arguments(command("fit", "Fit a model and a replay scenario to a sensor log.", scenario=False))
     report = command(
         "report", "Draw a result folder again, and add a Markdown summary.", scenario=False, out=False

@@ -1,6 +1,7 @@
 """Each command: its arguments become a call, and the result a few lines in the terminal."""
 
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,6 +66,21 @@ def export(scenario: str, set: list[str], out: str | None) -> None:
     with _naming(scenario), Terminal() as terminal:
         result = wsn_sim.export(loaded, _folder(out, scenario, "export"), watcher=terminal)
     print(f"Exported to {result.folder}")
+
+
+def serve(folder: str, device: list[str], start: str | None, state: str | None, **source: str | None) -> None:
+    from wsn_sim.live.serving import serve, tally
+
+    if unpaired := [pair for pair in device if "=" not in pair]:
+        raise InputError(f"--device {unpaired[0]!r}: write ID=NODE, such as eui-70b3d57ed0000001=door.")
+    terminal = Terminal()
+    live = wsn_sim.LiveServer(folder, start, state, dict(pair.split("=", 1) for pair in device), terminal)
+    try:
+        serve(live, sys.stdout.buffer, terminal, **source)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(tally(live))
+        raise
+    terminal.note(tally(live))
 
 
 def fit(out: str | None, **options: Any) -> None:

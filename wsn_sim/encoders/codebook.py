@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints, kernel_input
+from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.brief import Brief
 from wsn_sim.encoders.fixed_point import CHANCE_BITS
@@ -73,6 +73,9 @@ class Codebook(MemorylessScheme):
 
     def decode(self, messages: Received) -> Floats:
         return (self.log_cells - np.log(self.prior))[messages.fields(self._width)]
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        return messages.fields(self._width) < len(self.log_cells)
 
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         exact = self.sensor.log_likelihoods(windows)

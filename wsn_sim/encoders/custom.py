@@ -142,6 +142,10 @@ class Custom(Scheme):
     def explains_silence(self) -> bool:
         return type(self.encoder).silence is not Encoder.silence
 
+    @property
+    def may_hold_back(self) -> bool:
+        return True
+
     def node_end(self, place: Place) -> NodeEnd:
         if not self.heartbeat_epochs:
             return _Checked(self.encoder, self.sensor)

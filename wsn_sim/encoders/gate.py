@@ -20,7 +20,7 @@ from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled, inner
 from wsn_sim.encoders.brief import Brief, Sample
 from wsn_sim.encoders.fixed_point import CHANCE_BITS, as_logs, log_of_chance
-from wsn_sim.encoders.messages import SILENT, Messages
+from wsn_sim.encoders.messages import SILENT, Messages, Received
 from wsn_sim.encoders.posterior import Posterior, PosteriorTables, find_posterior
 from wsn_sim.encoders.scheme import (
     EMPTY_RECORD,
@@ -186,6 +186,9 @@ class Gated(Scheme):
 
     def server_end(self) -> ServerEnd:
         return self.inner.server_end()
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        return self.inner.could_send(messages, bits)
 
     def strength(self, epochs: Ints, windows: Ints) -> float | None:
         return self.inner.strength(epochs, windows)

@@ -68,6 +68,9 @@ class OnChange(Scheme):
         evidence = self.decode(messages)
         return HeldEvidence.of(evidence, evidence)
 
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        return self.raw.could_send(messages, bits)
+
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         return self.raw.stages(place, epochs, windows)
 

@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from wsn_sim.arrays import Floats, Ints
+import numpy as np
+
+from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.budget import BudgetCode
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.scheme import MemorylessScheme, MessageSize, NodeCost, NodeEnd, Place, Scheme, ServerEnd
 from wsn_sim.encoders.values import ValueCode
 from wsn_sim.errors import InputError
 from wsn_sim.models.model import Windows
+
+_LARGEST_NUMBER = 1e30  # a float that is larger, or NaN, is no projection of a log-likelihood
 
 
 class Projector(ABC):
@@ -98,6 +102,10 @@ class EvenProjection(_Projecting, MemorylessScheme):
 
     def decode(self, messages: Received) -> Floats:
         return self.decode_sums(messages, 1)
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        with np.errstate(invalid="ignore"):  # some NaNs signal
+            return abs(self.code.unpack(messages)).max(axis=1, initial=0) < _LARGEST_NUMBER
 
     def decode_sums(self, sums: Received, contributors: int) -> Floats:
         return self.projector.evidence(self.code.unpack(sums, contributors), sums.epochs, contributors)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.brief import Brief
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.scheme import MemorylessScheme, MessageSize, NodeCost, Place
@@ -45,6 +45,10 @@ class Raw(MemorylessScheme):
 
     def decode(self, messages: Received) -> Floats:
         return self.sensor.log_likelihoods(messages.fields(self.widths) - self.sensor.can_miss)
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        symbols = messages.fields(self.widths) - self.sensor.can_miss
+        return (symbols >= self.sensor.alphabets).sum(axis=1) == 0
 
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         return dict.fromkeys(("unlimited", "quantised"), self.sensor.log_likelihoods(windows))

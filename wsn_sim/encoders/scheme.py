@@ -112,6 +112,11 @@ class Scheme(ABC):
         return False
 
     @property
+    def may_hold_back(self) -> bool:
+        """Whether it may stay silent in an epoch that a gate in front of it has let through."""
+        return False
+
+    @property
     def sum_code(self) -> ValueCode | None:
         """The code in which relays can add its messages, if they can. Its server's end is a SummingEnd."""
         return None
@@ -123,6 +128,10 @@ class Scheme(ABC):
     @abstractmethod
     def server_end(self) -> ServerEnd:
         """For one sensor, as it stands at the start of a run."""
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        """Which of these, `bits` long with any padding, are its messages. Only those may be decoded."""
+        return np.ones(len(messages), bool)
 
     def stages(self, place: Place, epochs: Ints, windows: Windows) -> dict[str, Floats]:
         """For the ladder: the evidence that gets across after each of the STAGES that applies."""

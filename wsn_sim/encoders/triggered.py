@@ -135,6 +135,10 @@ class Triggered(Scheme):
         later = held / LOG_UNITS_A_NAT
         return HeldEvidence(later, later, np.ascontiguousarray(fields[:, :rank]))
 
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        cells = messages.fields(self.widths)[:, : len(self.mirror.axes)]
+        return cells.max(axis=1, initial=0) < self.mirror.cells
+
     def stages(self, place: Place, epochs: Ints, windows: Ints) -> dict[str, Floats]:
         return {"unlimited": self.sensor.log_likelihoods(windows)}
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints
-from wsn_sim.encoders.messages import Messages
+from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.scheme import MessageSize, NodeCost, Pace, Place, Scheme, ServerEnd
 from wsn_sim.inference.revision import LateEvidence
 from wsn_sim.models.hidden import Process
 from wsn_sim.models.hidden_log import LogChannels, LogEstimate, describe_log
 from wsn_sim.models.model import Windows
+from wsn_sim.tolerance.checking import are_whole
 from wsn_sim.tolerance.counts import to_counts
 from wsn_sim.tolerance.estimating import JointEstimator
 from wsn_sim.tolerance.neighbours import JointModel
@@ -69,6 +70,9 @@ class ToleranceScheme(Scheme):
 
     def server_end(self) -> ServerEnd:
         raise TypeError("these messages tell of many epochs, and only their listener reads them")
+
+    def could_send(self, messages: Received, bits: Ints) -> Bools:
+        return are_whole(self.tables, messages.data, bits)
 
 
 class _ToleranceNode:

@@ -85,7 +85,7 @@ def learn(
     turn = schedule.turn[sensor]
     passed = (epoch - turn) // schedule.interval[sensor] - (previous - turn) // schedule.interval[sensor]
     missed = passed - is_turn(schedule, sensor, epoch)
-    if schedule.restarts:
+    if schedule.restarts or (schedule.follows[sensor] and tag == HEARTBEAT):
         schedule.turn[sensor] = epoch
     _count_losses(delivery.of_turns, 0, missed, passed, _POOLED_LOSS_MEMORY)
     if counter != NO_COUNTER:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.compiling import inner
 from wsn_sim.encoders.scheme import Design, heartbeat_turn
 
@@ -18,13 +18,17 @@ class Schedule(NamedTuple):
     turn: Ints  # (K,)
     every: Ints  # (K,): it samples in one epoch of this many
     restarts: bool  # whether each record moves its sensor's turn, as a timer would
+    follows: Bools  # (K,): whether each empty record does. A real node counts its turns from its own boot
 
     @classmethod
     def of_timers(cls, design: Design, sensors: Ints) -> "Schedule":
         """Other sensors are never due."""
         interval = np.full(len(design.schemes), _NEVER)
         interval[sensors] = design.heartbeat_epochs[sensors]
-        return cls(interval, np.full(len(interval), -1), np.maximum(design.every, 1), restarts=True)
+        turn = np.full(len(interval), -1)
+        return cls(
+            interval, turn, np.maximum(design.every, 1), restarts=True, follows=np.zeros(len(turn), bool)
+        )
 
     @classmethod
     def of_turns(cls, design: Design, sensors: Ints) -> "Schedule":

@@ -55,7 +55,11 @@ class Server:
 
     def receive(self, frames: Frames) -> None:
         """Take the frames that reached the sink, in order of arrival."""
-        self._waiting = self._waiting.joined(self._arrivals(self._reader.read(frames)))
+        self.hear(self._reader.read(frames))
+
+    def hear(self, records: Heard) -> None:
+        """Take records that were read from frames already, in order of arrival."""
+        self._waiting = self._waiting.joined(self._arrivals(records))
 
     @one_thread()
     def answer(self, count: int) -> Answer:

@@ -35,6 +35,7 @@ class _Silence:
         self._gates.silent_chances[sensors] = [scheme.gate.silent_chances for scheme in gated]
         self._gates.earned[sensors] = [scheme.earned for scheme in gated]
         self._schedule = Schedule.of_turns(design, sensors)
+        self._schedule.follows[sensors] = [not scheme.inner.may_hold_back for scheme in gated]
         self._is_mine = np.isin(np.arange(count), sensors)
 
     def _hear_withheld(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
@@ -43,7 +44,8 @@ class _Silence:
             arrivals.epochs % self._schedule.interval[arrivals.sensors]
             == self._schedule.turn[arrivals.sensors]
         )
-        is_withheld = self._is_mine[arrivals.sensors] & ~arrivals.has_message & ~is_in_turn
+        may_hold_back = self._is_mine & ~self._schedule.follows
+        is_withheld = may_hold_back[arrivals.sensors] & ~arrivals.has_message & ~is_in_turn
         is_recent = arrivals.known_at - arrivals.epochs <= self._history
         for sensor, own in arrivals.where(np.flatnonzero(is_withheld & is_recent)).by_sensor():
             opens = np.maximum(1 - self._gates.silent_chances[sensor, 0], _LEAST_CHANCE)
