@@ -151,7 +151,7 @@ def test_a_frame_that_is_overtaken_counts_in_its_own_epoch(networks):
 
 @pytest.mark.parametrize("name", ["raw", "gate", "triggered", "batches", "log", "waiting log"])
 def test_nodes_that_booted_before_the_server_are_followed(networks, name):
-    """The server joins at epoch 37, so the nodes' epochs, counters and heartbeat turns are all out of line."""
+    """The server joins at epoch 37, so the nodes' epochs, counters and heartbeat turns are out of line."""
     network = networks[name]
     rows, _ = network.served(start=START + timedelta(seconds=37 * network.period_s))
     errors = abs(numbers(rows)[100:350] - network.estimates[137:387])
@@ -165,7 +165,7 @@ def test_a_clock_may_drift_through_whole_epochs(networks, rate):
     drifting = [sent._replace(at_s=(sent.at_s // period_s + 0.5) * period_s * rate) for sent in network.sent]
     rows, live = network.served(drifting)
     taken_at = (np.arange(EPOCHS - 10) + 0.5) * rate
-    # A reading counts in the epoch in which it was taken or, if it is less than half an epoch early, the next.
+    # A reading counts in the epoch in which it was taken or, if less than half an epoch early, in the next.
     epochs = np.floor(taken_at + (0.5 if rate < 1 else 0)).astype(int)
     errors = abs(numbers(rows)[epochs] - network.readings[: len(epochs)]) / np.tile(log_rig.TOLERANCES, 3)
     assert (errors <= 1).mean() > 0.98
@@ -267,7 +267,7 @@ def test_a_pipe_gives_what_a_file_does(networks):
     reading, writing = os.pipe()
 
     def write():
-        with open(writing, "wb") as pipe:
+        with os.fdopen(writing, "wb") as pipe:
             pipe.write(lines_of(network.sent).rstrip())
 
     threading.Thread(target=write).start()

@@ -32,7 +32,11 @@ def silence_ratios(silent_chances, arrives, tags, counters=None):
     epochs, sensors = arrives.shape
     when, who = np.nonzero(arrives)
     schedule = Schedule(
-        np.full(sensors, 64), np.arange(sensors) * (64 // sensors), np.ones(sensors, int), False
+        np.full(sensors, 64),
+        np.arange(sensors) * (64 // sensors),
+        np.ones(sensors, int),
+        False,
+        np.zeros(sensors, bool),
     )
     gates = Gates(np.repeat(silent_chances[:, None], 9, axis=1), np.full(sensors, gate.MESSAGE_CREDIT))
     tracker = Tracker(gates, schedule, np.array([sensors] * sensors + [-1]), 4)
