@@ -32,7 +32,7 @@ from wsn_sim.tolerance.routines import routine
 from wsn_sim.tolerance.tables import Record, Records
 from wsn_sim.tolerance.tracking import ANCHOR, ANCHOR_AGE, LOSS, MARGIN, SILENCE, TRUST, VALUE
 
-_LEAST_UNHEARD = 0.05  # m for a node that has lost nothing yet: an outage gives no warning
+_LEAST_UNHEARD = 0.1  # m for a node that has lost nothing yet: an outage gives no warning
 _MARGIN_SD = 3**-0.5  # of a reading that is anywhere within a margin of 1
 _UNSEEN = -(2**62)  # the epoch of an anchor that does not exist
 
