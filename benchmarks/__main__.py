@@ -14,6 +14,7 @@ for name in (
     "studies",
     "radio",
     "schemes",
+    "tolerance",
     "news",
 ):
     print(f"\n## {name}\n\nWhat | Ours | Peer | Target\n---|---|---|---", flush=True)

@@ -30,6 +30,6 @@ for node, (gain, rows) in NODES.items():
     watering = lagging(rng.random(ROWS) < 1 / ROWS_A_DAY, 10) * 80
     log[f"{node}_temp"] = (16 + warmth + rng.normal(0, 0.02, ROWS)).round(2)
     log[f"{node}_humidity"] = (70 - 2.5 * warmth + watering + rng.normal(0, 0.2, ROWS)).round(1)
-log["south_temp"][-1300] = 85.0  # a glitch
+log["south_temp"][1300] = 85.0  # a glitch, which the fit must stand
 pl.DataFrame(log).write_csv("greenhouse.csv", datetime_format="%Y-%m-%d %H:%M")
 print("Wrote greenhouse.csv")
