@@ -226,9 +226,19 @@ def test_the_path_is_nearly_the_cheapest_of_all():
     assert 0 <= min(excess) <= max(excess) < 1.5
 
 
-def test_a_frame_that_is_too_small_for_one_epoch_is_refused():
-    with pytest.raises(InputError, match=r"may have 40 bits.*2 channels can need 5\d"):
-        design(max_bits=40)
+@pytest.mark.parametrize("span", [1, DAY])
+def test_a_very_small_frame_narrows_the_range_and_a_smaller_one_is_refused(span):
+    tables = design(max_bits=46, span=span)
+    reach = tables.channels["largest"] / SCALES
+    assert (reach > 10_000 * TOLERANCES).all()
+    values = np.vstack([troubled(132), [np.nan, np.nan]])
+    bits, data = Sender(tables).encode(to_counts(values, SCALES), last_row=len(values) - 2)
+    assert bits.max() <= 46
+    errors = tracked(tables, bits, data)[..., VALUE] / SCALES - values.clip(-reach, reach)
+    assert np.nanmax(np.abs(values) / reach) > 1
+    assert np.nanmax(np.abs(errors) / TOLERANCES) <= 1
+    with pytest.raises(InputError, match=r"may have 30 bits.*2 channels can need \d\d in one epoch"):
+        design(max_bits=30, span=span)
 
 
 def test_a_node_fits_a_small_part():

@@ -130,8 +130,9 @@ def _on_change_beside(setup: Setup, epochs: int) -> dict[str, Any] | None:
     if not setup.world.model.hidden.has_tolerances or set(setup.design.names) <= {"on_change", "off"}:
         return None
     encoder = setup.scenario.encoder
-    own_schemes = {f"encoder.nodes.{name}.scheme": None for name in encoder.nodes}
-    return _reference(setup.scenario.with_values(own_schemes | {"encoder.scheme": "on_change"}), epochs)
+    changes: dict[str, Any] = {"encoder.scheme": "on_change", "network.relay": setup.plan.frame_format.relay}
+    changes |= {f"encoder.nodes.{name}.scheme": None for name in encoder.nodes}
+    return _reference(setup.scenario.with_values(changes), epochs)
 
 
 def _reference(scenario: Scenario, epochs: int) -> dict[str, Any]:

@@ -6,43 +6,36 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.errors import InputError
-from wsn_sim.tolerance.arithmetic import CERTAIN
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING, centres_of, side_by_side, to_values
 from wsn_sim.tolerance.forecast import FINE_STEPS
+from wsn_sim.tolerance.learn_codes import learn_codes
 from wsn_sim.tolerance.learn_forecast import change_times, learn_forecasts
 from wsn_sim.tolerance.node import SILENT
-from wsn_sim.tolerance.path_code import CHANGES, TURNS, VANISHES
 from wsn_sim.tolerance.sender import Sender
+from wsn_sim.tolerance.sizing import level_grids, set_size
 from wsn_sim.tolerance.tables import (
     CHANNEL,
     DAY_SLOTS,
-    GRID,
     NODE,
-    TERMS,
-    USUAL_MAX_BITS,
     NodeDesign,
-    Records,
 )
-from wsn_sim.tolerance.tracking import Tracker
 
 Rule = Literal["forecast", "on_change", "raw"]
 
 LONGEST_SPAN = 2**16
 _LONGEST_DAY = 2**22  # epochs; the node's arithmetic on its phase then fits in 32 bits
+_LONGEST_SILENCE = 2**27  # epochs; every promise then fits in 32 bits
+_LEAST_DAY = 4  # epochs. In a slower log a daily heartbeat would be most of the traffic,
+_SLOW_LOG_SILENCE = 16  # so it comes after this many
 _COUNTER_BITS = 3
 _MOST_BACKOFF_BITS = 2
 _RAW_NEAR_BITS = 15
-_MOST_TERM_BITS = 14  # of one term's code
 _MEAN_SHIFTS = np.array([0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])  # as shares of the longest
 _SHAPE_SILENCES = np.array([0.3, 3.0])  # each curve's half-way lead, in mean silences of sending on change
 _HEARTBEAT_SHARE = 0.08  # of a node's messages, as the training rows' silences would give them
 _ABSENCE_SHARE = 0.02  # of a node's messages, at most, tell of an absence that soon ends
 _WORTHWHILE_SAVING = 0.85  # after a stretch, a forecast must cut the frames to this share to earn its bits
 _NEARLY_A_DAY = 0.75  # with a longer span than this, each stretch is its own heartbeat
-_CODE_ROUNDS = 4
-_CODE_EPOCHS = 600_000  # channel-epochs on which path codes are learnt
-_PRIOR_DECISIONS = 6.0  # the weight of what other channels and situations say of a chance
 
 
 class Demand(NamedTuple):
@@ -93,21 +86,6 @@ def rehearse(design: NodeDesign, counts: Ints) -> Rehearsal:
     return Rehearsal(max(len(sent), 1) / len(bits), float(sent.mean()) if len(sent) else 1.0)
 
 
-def _grid(steps: Ints, counts: Ints, centres: Floats, least_near_bits: int = 1) -> Records:
-    """Near levels reach half as far again as nearly all training readings, unless far ones are cheaper."""
-    grids = np.zeros(len(steps), GRID)
-    grids["step"] = steps
-    grids["centre"] = np.rint(centres / steps)
-    grids["far_bits"] = [(2 * ((LARGEST_COUNT + step // 2) // step)).bit_length() for step in steps.tolist()]
-    for grid, column, centre in zip(grids, counts.T, centres, strict=True):
-        widths = np.arange(min(least_near_bits, grid["far_bits"]), int(grid["far_bits"]) + 1)
-        distances = np.sort(np.abs(column[column != MISSING] - centre))
-        reaches = (2.0 ** (widths - 1) - 1) * grid["step"] / 1.5 - 4 * grid["step"]
-        near_shares = np.searchsorted(distances, reaches) / max(len(distances), 1)
-        grid["near_bits"] = widths[np.argmin(near_shares * widths + (1 - near_shares) * grid["far_bits"])]
-    return grids
-
-
 def _plain_design(demand: Demand, counts: Ints, centres: Floats) -> NodeDesign:
     """A design that holds its readings and never waits: all that `raw` and `on_change` need."""
     is_raw = demand.rule == "raw"
@@ -116,8 +94,8 @@ def _plain_design(demand: Demand, counts: Ints, centres: Floats) -> NodeDesign:
     channels = np.zeros(len(bounds), CHANNEL)
     channels["bound"] = bounds
     fine_steps = np.ones_like(bounds) if is_raw else np.maximum(bounds // FINE_STEPS, 1)
-    channels["fine"] = _grid(fine_steps, counts, centres, _RAW_NEAR_BITS if is_raw else 1)
-    channels["coarse"] = _grid(np.maximum(bounds, 1), counts, centres)
+    channels["fine"] = level_grids(fine_steps, counts, centres, _RAW_NEAR_BITS if is_raw else 1)
+    channels["coarse"] = level_grids(np.maximum(bounds, 1), counts, centres)
     channels["knees"] = 1
 
     node = np.zeros(1, NODE)
@@ -127,9 +105,10 @@ def _plain_design(demand: Demand, counts: Ints, centres: Floats) -> NodeDesign:
     node["patience"] = 1 if is_raw else _patience(counts, bounds)
     node["day_epochs"] = day_epochs if DAY_SLOTS <= day_epochs <= _LONGEST_DAY else 0
     design = NodeDesign(node, channels)
-    longest = 1 if is_raw else demand.heartbeat or min(max(day_epochs, 1), LARGEST_COUNT // 16)
+    usual_longest = day_epochs if day_epochs >= _LEAST_DAY else _SLOW_LOG_SILENCE
+    longest = 1 if is_raw else min(demand.heartbeat or usual_longest, _LONGEST_SILENCE)
     _set_silences(design, longest, longest)
-    _set_size(design, demand)
+    set_size(design, demand.max_bits, demand.name)
     return design
 
 
@@ -151,27 +130,6 @@ def _set_silences(design: NodeDesign, shortest: int, longest: int) -> None:
     design.node["longest_silence"] = longest
     # Where every message is due by the deadline of its first epoch, a lost one needs no counter to show it.
     design.node["counter_bits"] = _COUNTER_BITS if longest > design.setting("span") else 0
-
-
-def _set_size(design: NodeDesign, demand: Demand) -> None:
-    """Sets the longest message, and refuses a limit that one epoch of wild readings would pass."""
-    channels = design.channels
-    header_bits = design.setting("counter_bits") + design.setting("backoff_bits")
-    term_bits = design.setting("forecasts") * TERMS * _MOST_TERM_BITS
-    snapshot_bits = header_bits + int((1 + channels["fine"]["far_bits"].astype(int) + term_bits).sum())
-    needed = header_bits + 1 + int((1 + channels["coarse"]["far_bits"].astype(int)).sum())
-    wanted = snapshot_bits
-    if design.setting("span") > 1:
-        needed += design.setting("length_bits") + 1 + design.setting("forecasts")
-        wanted = max(USUAL_MAX_BITS, 2 * (needed + snapshot_bits))
-    if demand.max_bits is not None and demand.max_bits < min(needed, wanted):
-        raise InputError(
-            f"A message of node {demand.name} may have {demand.max_bits} bits, "
-            f"but its {len(channels)} channels can need {min(needed, wanted)} in one epoch. "
-            "Allow longer messages, or give it fewer channels."
-        )
-    design.node["max_bits"] = min(wanted, demand.max_bits or wanted)
-    design.node["may_be_coarse"] = design.setting("span") == 1 and design.setting("max_bits") < snapshot_bits
 
 
 def _learn(
@@ -200,14 +158,14 @@ def _learn(
         design.node["span"] = span
         design.node["length_bits"] = (span - 1).bit_length()
         _set_silences(design, longest, longest)
-        _set_size(design, demand)
+        set_size(design, demand.max_bits, demand.name)
     if any(design.setting("span") > 1 for design in designs):
-        _learn_codes(designs, training, kinds)
+        learn_codes(designs, training, kinds)
     for design, demand, counts in zip(designs, demands, training, strict=True):
         _choose_forecasting(design, demand, counts)
         if demand.heartbeat is None:
             _set_silences(design, _first_heartbeat(design, counts), design.setting("longest_silence"))
-        _set_size(design, demand)
+        set_size(design, demand.max_bits, demand.name)
 
 
 def _mean_silence(designs: list[NodeDesign], training: list[Ints]) -> float:
@@ -232,7 +190,7 @@ def _choose_forecasting(design: NodeDesign, demand: Demand, counts: Ints) -> Non
         return
     held_frames = len(_message_epochs(design, counts)) if is_waiting else 0
     design.node["forecasts"] = 1
-    _set_size(design, demand)
+    set_size(design, demand.max_bits, demand.name)
     if is_waiting and len(_message_epochs(design, counts)) > _WORTHWHILE_SAVING * held_frames:
         design.node["forecasts"] = 0
 
@@ -247,47 +205,3 @@ def _first_heartbeat(design: NodeDesign, counts: Ints) -> int:
     if len(silences) == 0:
         return longest
     return int(np.clip(np.quantile(silences, 1 - _HEARTBEAT_SHARE) + 1, design.setting("span"), longest))
-
-
-def _learn_codes(designs: list[NodeDesign], training: list[Ints], kinds: Ints) -> None:
-    """Viterbi training: the cheapest paths under the present chances are counted to give the next."""
-    rows = max(_CODE_EPOCHS // len(kinds), 1000)
-    chances = np.full((len(kinds), *CHANNEL["chances"].shape), 0.5)
-    chances[..., CHANGES] = 0.05
-    chances[..., VANISHES] = 0.01
-    chances[..., TURNS] = 0.3
-    ends = np.cumsum([len(design.channels) for design in designs])[:-1]
-    for round_number in range(_CODE_ROUNDS + 1):
-        for design, own in zip(designs, np.split(chances, ends), strict=True):
-            design.channels["chances"] = np.rint(own * CERTAIN).clip(2, CERTAIN - CERTAIN // 64)
-        if round_number < _CODE_ROUNDS:
-            tallies = [
-                _tally(design, counts[-rows:]) for design, counts in zip(designs, training, strict=True)
-            ]
-            chances = _smoothed_chances(np.concatenate(tallies), kinds)
-
-
-def _tally(design: NodeDesign, counts: Ints) -> Ints:
-    bits, data = Sender(design).encode(counts, last_row=len(counts) - 1)
-    sent = np.flatnonzero(bits != SILENT)
-    tracker = Tracker(design)
-    tracker.receive(sent, np.zeros_like(sent), data[sent])
-    tracker.answer(0, len(counts))
-    return tracker.tally
-
-
-def _smoothed_chances(tally: Ints, kinds: Ints) -> Floats:
-    """From noes and yeses (ΣC, sizes, ages, decisions, 2). Each wider pool is the prior of the next."""
-
-    def updated(prior: Floats | float, counted: Floats | Ints) -> Floats:
-        return (counted[..., 1] + _PRIOR_DECISIONS * prior) / (counted.sum(axis=-1) + _PRIOR_DECISIONS)
-
-    # A broken sensor makes far more moves than the others, and must not set their chances.
-    moves = tally[..., CHANGES, 1].sum(axis=(1, 2))
-    pooled = tally / np.maximum(1, moves / (4 * np.median(moves) + 1))[:, None, None, None, None]
-    chances = updated(0.5, pooled.sum(axis=(0, 1, 2)))
-    chances = updated(chances, pooled.sum(axis=(0, 1)))
-    chances = updated(chances, pooled.sum(axis=0))
-    by_kind = np.zeros((kinds.max() + 1, *tally.shape[1:]))
-    np.add.at(by_kind, kinds, pooled)
-    return updated(updated(chances, by_kind)[kinds], tally)

@@ -139,7 +139,7 @@ def _examples(
     for design, first in zip(designs, first_channels, strict=False):
         design.channels["knees"] = knees[first : first + len(design.channels)]
     channels = np.concatenate([design.channels for design in designs], dtype=designs[0].channels.dtype)
-    _squash_all(channels, channel_of_row, examples.inputs)
+    _squash_all(kernel_input(channels), channel_of_row, examples.inputs)
     return examples
 
 
@@ -158,7 +158,9 @@ def _node_examples(
     weight = votes[kept] * len(epochs) / max(len(kept), 1) / (len(_DEADBANDS) * size)
     width = counts.shape[1]
     inputs = np.zeros((len(kept), width, INPUTS), np.int32)
-    _measure_at(design.node, design.channels, new_memory(design), counts, kept, inputs)
+    _measure_at(
+        kernel_input(design.node), kernel_input(design.channels), new_memory(design), counts, kept, inputs
+    )
     alike = np.ones(len(kept), np.int64)
     return _Examples(
         kept, alike * float(size), alike * first_channel, alike * width, weight, inputs.reshape(-1, INPUTS)

@@ -40,6 +40,7 @@ class Memory(NamedTuple):
 
     state: Records  # (1,) of NODE_STATE
     channels: Records  # (C,) of CHANNEL_STATE
+    readings: Ints  # (C,): this epoch's
     inputs: Ints  # (INPUTS,): working space
     sums: Ints  # (TERMS,): working space
 
@@ -50,10 +51,9 @@ def new_memory(design: NodeDesign) -> Memory:
     channels["missed"] = LARGEST_COUNT
     channels["shadow"] = MISSING
     channels["held"]["reading"] = MISSING
-    inputs = np.zeros(INPUTS, np.int32)
     state = np.zeros(1, NODE_STATE)
     state["promise"] = LARGEST_COUNT
-    return Memory(state, channels, inputs, np.zeros(TERMS, np.int32))
+    return Memory(state, channels, *(np.zeros(size, np.int32) for size in (count, INPUTS, TERMS)))
 
 
 @routine
@@ -68,18 +68,21 @@ def step(node: Record, channels: Records, memory: Memory, readings: Ints, data: 
 def take_readings(node: Record, channels: Records, memory: Memory, readings: Ints, closing: bool) -> bool:
     """Takes in one epoch's readings (C,), and says whether a message is due. If `closing`, nothing waits."""
     state = memory.state[0]
-    trends.observe(node, channels, state, memory.channels, readings)
-    _run_shadow(node, channels, memory, readings)
-    state.age = min(state.age, LARGEST_COUNT - 1) + 1
-    if state.waited > 0 or _has_news(node, channels, memory, readings):
-        state.waited += 1
-    for number in range(len(readings)):
+    for number in range(len(channels)):
+        memory.readings[number] = MISSING
         if readings[number] != MISSING:
+            memory.readings[number] = clamp(readings[number], channels[number].largest)
             state.has_read = 1
+    trends.observe(node, channels, state, memory.channels, memory.readings)
+    _run_shadow(node, channels, memory, memory.readings)
+    state.age = min(state.age, LARGEST_COUNT - 1) + 1
+    if state.waited > 0 or _has_news(node, channels, memory, memory.readings):
+        state.waited += 1
     spare_epochs = 0 if closing else node.span - 1
     # A node with no readings has nothing to vouch for, and so sends no heartbeats. At the close it sends
     # the one that the server would expect by the last reading's deadline.
-    owes_heartbeat = state.has_read == 1 and state.age + (node.span - 1 - spare_epochs) >= state.promise
+    early_epochs = node.span - 1 if closing else 0
+    owes_heartbeat = state.has_read == 1 and state.age + early_epochs >= state.promise
     return state.waited > spare_epochs or owes_heartbeat or state.repeats_left > 0
 
 
@@ -164,7 +167,7 @@ def write_forecasts(node: Record, channels: Records, memory: Memory, data: Bytes
             trends.squash(channel, memory.inputs)
             choose_terms(channel, memory.inputs, memory.sums, own.held)
         elif node.forecasts == 1 and own.shadow != MISSING:
-            own.held.terms[0] = clamp(nearest_quotient(own.shadow - own.held.reading, channel.fine.step), 63)
+            own.held.terms[0] = clamp(nearest_quotient(own.shadow - own.held.reading, channel.fine.step), 127)
         position = messages.write_snapshot(data, position, node, channel, own.held)
     return position
 

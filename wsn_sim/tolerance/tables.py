@@ -52,6 +52,7 @@ NODE = np.dtype(
 CHANNEL = np.dtype(
     [
         ("bound", "i4"),
+        ("largest", "i4"),  # readings are cut to this size: all of 32 bits, unless frames are very small
         ("fine", GRID),  # for snapshots
         ("coarse", GRID),  # for paths
         ("knees", "i4", INPUTS - 1),  # the size at which each input is half way to its limit

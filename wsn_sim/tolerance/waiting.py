@@ -40,7 +40,7 @@ def step_waiting(
     if not (is_due or records_all or state.waited > 0):
         return SILENT
     room_before = _room(node, paths.heads[state.generation], state.recorded)
-    behind = 0 if _record(node, channels, memory, paths, readings) else 1
+    behind = 0 if _record(node, channels, memory, paths) else 1
     room = _room(node, paths.heads[state.generation], state.recorded)
     is_full = room < room_before - room  # another epoch like this one would not fit
     if not (is_due or behind == 1 or is_full or state.recorded == node.span):
@@ -74,7 +74,7 @@ def _start(node: Record, channels: Records, memory: Memory, paths: Paths) -> Non
 
 
 @routine
-def _record(node: Record, channels: Records, memory: Memory, paths: Paths, readings: Ints) -> bool:
+def _record(node: Record, channels: Records, memory: Memory, paths: Paths) -> bool:
     """Adds this epoch to the paths. False, with the paths as they were, if the message would be too long."""
     state = memory.state[0]
     if state.recorded == 0:
@@ -89,7 +89,7 @@ def _record(node: Record, channels: Records, memory: Memory, paths: Paths, readi
             paths.bits[old, number],
             paths.heads[new, number],
             paths.bits[new, number],
-            readings[number],
+            memory.readings[number],
             memory.channels[number].missed >= node.patience,
         )
     if _room(node, paths.heads[new], state.recorded + 1) < 0:
