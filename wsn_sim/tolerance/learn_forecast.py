@@ -24,7 +24,7 @@ from wsn_sim.tolerance import trends
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING, side_by_side
 from wsn_sim.tolerance.forecast import FINE_STEPS, TERM_LIMITS, TERM_STEPS, WEIGHT_ONE
 from wsn_sim.tolerance.node import Memory, new_memory
-from wsn_sim.tolerance.tables import HIDDEN, INPUTS, SIGNED_INPUTS, TERMS, NodeDesign, Records
+from wsn_sim.tolerance.tables import HIDDEN, INPUTS, MEANS, SIGNED_INPUTS, TERMS, NodeDesign, Records
 
 _SIZES = (1, 2)  # at which the rows are used
 _DEADBANDS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7)  # sending on change by these many bounds gives the times
@@ -33,11 +33,14 @@ _MOST_TIMES = 4_000_000  # channel-times kept, for each size
 _KNEE = 4.0  # times a trend's mean size
 _BUSIEST_SHARE = 4.0  # times the median node's: a broken sensor must not take all of the attention
 
-_STEPS = 500
+_NO_PROFILE_SHARE = 0.25  # of examples go without the daily profile, as a node does on its first day
+_STEPS = 800
 _BATCH = 768  # channel-times in a step
 _RATE = 0.02
 _PART_RATES = (1.0, 1.0, 0.3)  # shared, kind, own
-_DECAY_TIMES = 800.0  # weights decay by this over the number of times, so that few times give plain forecasts
+_DECAY_TIMES = (
+    1200.0  # weights decay by this over the number of times, so that few times give plain forecasts
+)
 _MOST_DECAY = 5.0
 _SOFTNESS = (0.25, 0.1)  # in bounds, at the first step and the last
 _TERM_BOUNDS = np.array([1.0, 1.5, 4.0])  # bounds in one unit of each of the network's outputs
@@ -220,6 +223,7 @@ def _train(
         inputs = (
             examples.inputs[_channels_of(first_rows[chosen], widths)].astype(np.float32) / trends.INPUT_ONE
         )
+        inputs[rng.random(len(inputs)) < _NO_PROFILE_SHARE, MEANS:SIGNED_INPUTS] = 0
         rows_parts = parts_of[_channels_of(examples.first_channel[chosen], widths)]
         network = _Pass(_Weights.of(rows_parts @ parts), inputs)
         pulls = np.zeros_like(network.terms)
