@@ -74,7 +74,9 @@ def test_a_last_reading_that_does_not_fit_goes_after_the_run_s_end(tmp_path, cha
 
 
 def test_the_figures_and_files_agree_with_the_estimates(base):
-    run = wsn_sim.run(base, set={"network.radio": "link", "network.loss": 0.2}, save_posteriors=True)
+    run = wsn_sim.run(
+        base, set={"network.radio": "link", "network.loss": 0.2, "encoder.repeats": 0}, save_posteriors=True
+    )
     assert run.estimates.columns == ["epoch", "time", "node", "channel", "reading", "estimate", "sd"]
     assert np.array_equal(run.estimates["reading"].to_numpy(), TEST.ravel(), equal_nan=True)
     assert run.estimates["reading"].null_count() == np.isnan(TEST).sum()
@@ -86,6 +88,14 @@ def test_the_figures_and_files_agree_with_the_estimates(base):
     in_units = np.sqrt(np.nanmean(error**2, axis=0)) * TOLERANCES
     assert run.channels["rmse"].to_numpy() == pytest.approx(in_units.ravel())
     assert run["frame_share"] == run.nodes["frames_sent"].sum() / TEST[..., 0].size
+
+
+def test_news_is_repeated_on_a_link_that_is_set_to_lose_frames(base):
+    lossy = {"network.radio": "link", "network.loss": 0.1}
+    usual = wsn_sim.run(base, set=lossy)
+    once = wsn_sim.run(base, set=lossy | {"encoder.repeats": 0})
+    assert 1 - usual["within_tolerance"] < (1 - once["within_tolerance"]) / 2
+    assert 1.5 < usual["frame_share"] / once["frame_share"] < 2
 
 
 def test_the_references_are_runs_of_their_own(base):

@@ -21,6 +21,8 @@ _RULES: dict[str, Rule] = {
     "on_change": "on_change",
     "raw": "raw",
 }
+_LEFT_UNHEARD = 0.02
+_MOST_USUAL_REPEATS = 3
 
 
 def design_log(request: Request) -> Design:
@@ -86,17 +88,24 @@ def _demand(request: Request, number: int) -> Demand:
     assert room is not None
     # The last epoch in which a reading can leave must start before the deadline, less the journey.
     waits = max(math.ceil((request.deadline_s - room.transit_s) / request.period_s - 1e-9) - 1, 0)
+    span = 1 + waits // settings.every if _RULES[settings.scheme] == "forecast" else 1
     heartbeat = None if settings.heartbeat is None else request.heartbeat_epochs(number, math.inf)
     return Demand(
         name=names[number] if names else str(number),
         rule=_RULES[settings.scheme],
         bounds=_bounds(request, number, settings),
         day_epochs=day_epochs(_row_s(request) * settings.every),
-        span=1 + waits // settings.every,
+        span=span,
         max_bits=int(min(room.frame_bits[number], settings.budget or math.inf)),
         heartbeat=None if heartbeat is None else heartbeat // settings.every,
-        repeats=settings.repeats or 0,
+        repeats=_usual_repeats(request.loss, span) if settings.repeats is None else settings.repeats,
     )
+
+
+def _usual_repeats(loss: float, span: int) -> int:
+    """Enough that little news is left unheard. None for a node that waits: a repeat omits the stretch."""
+    enough = (count for count in range(_MOST_USUAL_REPEATS) if loss ** (count + 1) <= _LEFT_UNHEARD)
+    return next(enough, _MOST_USUAL_REPEATS) if span == 1 else 0
 
 
 def _bounds(request: Request, number: int, settings: EncoderSettings) -> Ints:
