@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import wsn_sim
 from tests.shared import SHARED
+from wsn_sim.tolerance import learn_forecast
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -26,3 +27,9 @@ def benchmark_models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     subprocess.run([sys.executable, SHARED / "models.py", folder, "--seed", "7"], check=True)
     return folder
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests that do not depend on how good a log's forecast is."""
+    monkeypatch.setattr(learn_forecast, "_STEPS", 100)

@@ -54,6 +54,7 @@ def assert_clean(folder, values=LOG):
     assert np.array_equal(arrays(folder, "observations")["values"], values[CUT:], equal_nan=True)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_wide_log_from_the_command_line(tmp_path, capsys):
     [path] = written(tmp_path, {"log": wide().with_columns(remark=pl.lit("fine"), volts=3.1)})
     nodes = [f"--node={node}={glob}" for node, glob in GROUPS.items()]
@@ -67,6 +68,7 @@ def test_a_wide_log_from_the_command_line(tmp_path, capsys):
     assert run.estimates["time"][0] == datetime(2026, 3, 8)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_data_frame_and_a_long_log(tmp_path):
     wsn_sim.fit(wide(), tolerance=TOLERANCES, node=GROUPS, out=tmp_path / "frame")
     assert_clean(tmp_path / "frame")
@@ -80,6 +82,7 @@ def test_a_data_frame_and_a_long_log(tmp_path):
     assert given == {f"{node}_{name[1:]}": value for node in NODES for name, value in TOLERANCES.items()}
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_file_for_each_node_with_late_starts_stops_and_clocks_that_differ(tmp_path):
     late = own_table(1)[CUT + 10 :].with_columns(pl.col("time") + pl.duration(minutes=7))
     stopping = own_table(2)[:100].with_columns(light=1.0)
@@ -97,6 +100,17 @@ def test_a_file_for_each_node_with_late_starts_stops_and_clocks_that_differ(tmp_
     assert wsn_sim.run(result.scenario_path)["within_tolerance"] == 1
 
 
+@pytest.mark.parametrize(
+    "above", ["# Exported: 2026-03-10\n# Source: the logger\n", "Room log\nExported on Monday\n"]
+)
+@pytest.mark.usefixtures("brief_training")
+def test_a_title_is_passed_over_though_no_option_names_a_column(tmp_path, above):
+    (tmp_path / "log.csv").write_text(above + wide().write_csv(datetime_format="%Y-%m-%d %H:%M"))
+    wsn_sim.fit(tmp_path / "log.csv", tolerance=TOLERANCES, node=GROUPS, out=tmp_path / "fit")
+    assert_clean(tmp_path / "fit")
+
+
+@pytest.mark.usefixtures("brief_training")
 def test_the_model_knows_nothing_of_the_test_rows(tmp_path):
     changed = LOG.copy()
     changed[CUT:] = changed[CUT:] * 100 + 1e4
@@ -107,6 +121,7 @@ def test_the_model_knows_nothing_of_the_test_rows(tmp_path):
     assert wsn_sim.run(tmp_path / "changed/scenario.toml")["within_tolerance"] == 1
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_tolerances_are_guessed_and_shown(tmp_path):
     result = wsn_sim.fit(wide(), out=tmp_path)
     ranges = np.ptp(LOG[:CUT], axis=0).ravel()
@@ -115,11 +130,13 @@ def test_tolerances_are_guessed_and_shown(tmp_path):
     assert f"Tolerance {guesses[0]:g}" in dict(result.table())
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_most_particular_tolerance_wins(tmp_path):
     result = wsn_sim.fit(wide(), tolerance=["B_TEMP=1", "*temp=0.3", "*=5"], out=tmp_path)
     assert [channel["tolerance"] for channel in result.summary["channels"]] == [0.3, 5, 1, 5, 0.3, 5]
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_nodes_live_through_a_gap_and_a_very_long_one_loses_whole_days(tmp_path):
     days_later = np.select([np.arange(len(LOG)) >= CUT + 60, np.arange(len(LOG)) >= CUT + 20], [901, 1])
     log = wide().with_columns(time=TIMES + days_later.astype("timedelta64[D]"))

@@ -151,11 +151,12 @@ def test_a_forecast_halves_the_frames_of_smooth_readings():
     assert ours < 0.6 * theirs
 
 
-@settings(max_examples=30)
-@given(seed=st.integers(0, 10**6))
-def test_a_forecast_that_is_wrong_for_the_readings_falls_back_to_holding(seed):
-    rng = np.random.default_rng(seed)
-    values = jittery(rng)
+@settings(max_examples=300)
+@given(seed=st.integers(0, 10**6), has_gaps=st.booleans())
+def test_a_forecast_that_is_wrong_for_the_readings_falls_back_to_holding(seed, has_gaps):
+    values = jittery(np.random.default_rng(seed))
+    if has_gaps:
+        values[np.isnan(troubled(seed, len(values)))] = np.nan
     ours, theirs = (np.cumsum(sent(tables_of(name), values)[0] >= 0) for name in ("at once", "on change"))
     assert (ours <= 1.05 * theirs + 1).all()
 

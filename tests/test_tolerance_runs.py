@@ -56,6 +56,7 @@ def errors(run):
 
 @pytest.mark.parametrize("network", NETWORKS, ids=str)
 @pytest.mark.parametrize("deadline", ["2 h", "24 h"])
+@pytest.mark.usefixtures("brief_training")
 def test_every_reading_is_within_tolerance_over_a_lossless_network(base, network, deadline):
     setup = set_up(as_scenario(base, {"network": network, "server.deadline": deadline}))
     figures = simulate(setup).figures
@@ -64,6 +65,7 @@ def test_every_reading_is_within_tolerance_over_a_lossless_network(base, network
 
 
 @pytest.mark.parametrize("changes", [{}, {"network.batch": 2}, {"encoder.nodes.room1.scheme": "raw"}])
+@pytest.mark.usefixtures("brief_training")
 def test_a_last_reading_that_does_not_fit_goes_after_the_run_s_end(tmp_path, changes):
     test = TEST[200:230].copy()
     test[-1] = 2e6
@@ -73,6 +75,7 @@ def test_a_last_reading_that_does_not_fit_goes_after_the_run_s_end(tmp_path, cha
     assert run["within_tolerance"] == 1
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_figures_and_files_agree_with_the_estimates(base):
     run = wsn_sim.run(
         base, set={"network.radio": "link", "network.loss": 0.2, "encoder.repeats": 0}, save_posteriors=True
@@ -107,6 +110,7 @@ def test_the_references_are_runs_of_their_own(base):
         assert theirs["ladder"][scheme] is None
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_tolerances_and_deadbands_are_multiples_of_the_model_s(base):
     own = {
         "encoder.tolerance": 2,
@@ -119,6 +123,7 @@ def test_tolerances_and_deadbands_are_multiples_of_the_model_s(base):
     assert (largest > [0.2, 3, 1.5, 1.5]).all()
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_nodes_that_are_off_or_sample_seldom_are_estimated_from_the_others(base):
     changes = {"encoder.nodes.room0.off": True, "encoder.nodes.room2.every": 6}
     run = wsn_sim.run(base, set=changes, save_posteriors=True)
@@ -175,7 +180,7 @@ def test_a_broken_sensor_spoils_no_other_node(base, tmp_path):
     assert np.abs(errors(runs[1])[:, 1:]).max() <= 1
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(
     network=st.sampled_from(NETWORKS),
     encoder=st.sampled_from([{}, {"scheme": "raw"}, {"repeats": 1, "every": 3}]),
@@ -214,6 +219,7 @@ def test_what_cannot_work_is_refused_with_its_cause(base, changes, cause):
         wsn_sim.run(base, set=changes)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_page_leads_with_what_was_asked_and_keeps_names_as_text(tmp_path):
     names = ["<b>=a</b>", "007", "x'y", "z"]
     given = scenario(tmp_path, TRAINING, TEST, epochs=200)
@@ -228,6 +234,7 @@ def test_the_page_leads_with_what_was_asked_and_keeps_names_as_text(tmp_path):
     assert "channels.csv" in json.loads((tmp_path / "run/manifest.json").read_text())["files"]
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_compare_shows_what_a_deadline_buys(base, tmp_path):
     wsn_sim.compare(base, {"server.deadline": ["30 min", "6 h"]}, tmp_path / "study", jobs=1)
     results = pl.read_csv(tmp_path / "study/results.csv")

@@ -14,6 +14,7 @@ SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # the earlier one wins a tie
 COMMENT = r"^\s*(?:#+(?:\s|$)|```)"
 
 _UNSPLIT = re.compile(r"[\t;|,]|\d\s+[-\d]")
+_CLOCK_AND_CELLS = re.compile(r".*:\d\d(?:\.\d+)?,.*")  # what blanks leave of "2026-03-02 09:00,21.5"
 _NAME_AND_UNIT = re.compile(r"(.+?)\s*[\[(](.+)[\])]")
 _UNIT = re.compile(
     r"[\[(].*[\])]|[°%].*|-|units?|deg.*|[kcmµun]?(?:m|s|v|a|w|g|pa|hz)(?:/\S+)?"
@@ -121,9 +122,13 @@ def _tidiness(rows: Rows) -> float:
     score = 0.0
     for cells in rows.values():
         if len(cells) > 1:
-            unsplit = sum(bool(_UNSPLIT.search(cell)) and not is_value(cell) for cell in cells)
+            unsplit = sum(map(_is_unsplit, cells))
             score += (1 if len(cells) == width else 0.8) * (1 - unsplit / len(cells))
     return score
+
+
+def _is_unsplit(cell: str) -> bool:
+    return bool(_UNSPLIT.search(cell)) and (not is_value(cell) or bool(_CLOCK_AND_CELLS.fullmatch(cell)))
 
 
 def _first_table_row(rows: Rows) -> int | None:

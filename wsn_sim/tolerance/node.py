@@ -117,14 +117,16 @@ def _has_news(node: Record, channels: Records, memory: Memory, readings: Ints) -
 def _run_shadow(node: Record, channels: Records, memory: Memory, readings: Ints) -> None:
     state = memory.state[0]
     state.shadow_age = min(state.shadow_age + 1, node.longest_silence)
-    speaks = False
+    has_news = False
     for number in range(len(channels)):
-        shadow = memory.channels[number].shadow
-        has_moved = shadow == MISSING or abs(readings[number] - shadow) > channels[number].bound
-        if readings[number] != MISSING and (has_moved or state.shadow_age == node.longest_silence):
-            speaks = True
-    if not speaks:
+        if readings[number] != MISSING:
+            shadow = memory.channels[number].shadow
+            has_news |= shadow == MISSING or abs(readings[number] - shadow) > channels[number].bound
+            state.shadow_has_read = 1
+    owes_heartbeat = state.shadow_has_read == 1 and state.shadow_age == node.longest_silence
+    if not (has_news or owes_heartbeat):
         return
+    state.shadow_has_read = 0
     state.shadow_age = 0
     state.credit = min(state.credit + _SHADOW_FRAME, _MOST_CREDIT)
     for number in range(len(channels)):
@@ -167,6 +169,8 @@ def write_forecasts(node: Record, channels: Records, memory: Memory, data: Bytes
             trends.squash(channel, memory.inputs)
             choose_terms(channel, memory.inputs, memory.sums, own.held)
         elif node.forecasts == 1 and own.shadow != MISSING:
+            if own.held.reading == MISSING:  # its return must cost no frame that the shadow would not pay
+                own.held.reading = own.shadow
             own.held.terms[0] = clamp(nearest_quotient(own.shadow - own.held.reading, channel.fine.step), 127)
         position = messages.write_snapshot(data, position, node, channel, own.held)
     return position

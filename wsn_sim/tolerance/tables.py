@@ -81,6 +81,7 @@ NODE_STATE = np.dtype(
         ("backoff", "u1"),
         ("repeats_left", "u1"),
         ("has_read", "u1"),  # since the last message
+        ("shadow_has_read", "u1"),
         ("generation", "u1"),  # which half of the paths is current
     ],
     align=True,
