@@ -10,7 +10,6 @@ import runpy
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -98,12 +97,14 @@ def by_channel(run: Run, column: str) -> np.ndarray:
 
 
 def command_s(*arguments: str) -> float:
-    started = time.perf_counter()
+    """Its CPU time, with no stored designs."""
+    before = os.times()
     environment = os.environ | {"WSN_SIM_CACHE": ""}
     subprocess.run(
         [sys.executable, "-m", "wsn_sim", *arguments], check=True, capture_output=True, env=environment
     )
-    return time.perf_counter() - started
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def frames_row(log: Log, scenario: Path) -> list[str]:
@@ -178,7 +179,12 @@ def measure() -> Iterator[list[str]]:
                 command_s(*fit)
                 command_s(*run)
             times = f"fit {command_s(*fit):.1f} s, run {command_s(*run):.1f} s"
-            yield [f"{log.name}: whole commands", times, "", "20 s, 10 s" if log.name == "house" else ""]
+            yield [
+                f"{log.name}: whole commands, CPU time",
+                times,
+                "",
+                "20 s, 10 s" if log.name == "house" else "",
+            ]
             yield frames_row(log, scenario)
             yield bits_row(log, scenario)
             if log.frames_target or number == 0:

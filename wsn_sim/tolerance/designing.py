@@ -7,9 +7,10 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING, centres_of, side_by_side, to_values
+from wsn_sim.tolerance.examples import change_times
 from wsn_sim.tolerance.forecast import FINE_STEPS
 from wsn_sim.tolerance.learn_codes import learn_codes
-from wsn_sim.tolerance.learn_forecast import change_times, learn_forecasts
+from wsn_sim.tolerance.learn_forecast import learn_forecasts
 from wsn_sim.tolerance.node import SILENT
 from wsn_sim.tolerance.sender import Sender
 from wsn_sim.tolerance.sizing import level_grids, set_size

@@ -18,6 +18,8 @@ After a message without terms, the server holds its last levels.
 
 from typing import NamedTuple
 
+from numpy import int64
+
 from wsn_sim.arrays import Bytes, Ints
 from wsn_sim.tolerance.bits import (
     bit_at,
@@ -118,7 +120,7 @@ def read_header(data: Bytes, node: Record) -> Header:
         is_coarse, position = read_bits(data, position, node.may_be_coarse)
         return Header(counter, promise, 1, 0, is_coarse == 1, position)
     if bit_at(data, position) == 1:
-        return Header(counter, promise, node.span + 0, 0, True, position + 1)
+        return Header(counter, promise, int64(node.span), 0, True, position + 1)
     length, position = read_bits(data, position + 1, node.length_bits)
     return Header(counter, promise, min(length + 1, node.span), bit_at(data, position), True, position + 1)
 

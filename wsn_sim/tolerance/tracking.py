@@ -122,7 +122,8 @@ def _answer(
     used = 0
     for row in range(len(known)):
         epoch = first_epoch + row
-        trust = _trust(node, track, epoch, track.last + track.promise <= epoch + node.span - 1, track.promise)
+        is_missing = False
+        sent_within = 0  # epochs after the current message; 0 while no later one has arrived
         for index in range(used, len(inbox.epochs)):
             if inbox.epochs[index] - node.span > epoch + node.longest_silence:
                 break  # too far ahead to bear on this epoch
@@ -131,21 +132,23 @@ def _answer(
             header = read_header(inbox.data[index], node)
             last = inbox.epochs[index] - header.behind
             first = last - header.epochs + 1
-            if first > epoch:
+            if first > epoch:  # the next message, which shows whether any was lost before it
                 is_late = inbox.epochs[index] > track.last + track.promise
-                has_gap = _lost_before(node, track, header) > 0
-                trust = _trust(node, track, epoch, is_late or has_gap, first - track.last + node.span - 1)
+                is_missing = is_late or _lost_before(node, track, header) > 0
+                sent_within = min(first - track.last + node.span - 1, track.promise)
                 break
             used = index + 1
             if not track.has_message or last > track.last:
                 _make_current(node, channels, track, reading, inbox.data[index], header, last)
-                trust = _trust(
-                    node, track, epoch, last + track.promise <= epoch + node.span - 1, track.promise
-                )
-        if track.has_message:
-            for number in range(len(channels)):
-                _describe(node, channels[number], track, reading, number, epoch, trust, known[row, number])
-                _anchor(track, reading, anchors[number], number, epoch, known[row, number])
+        if not track.has_message:
+            continue
+        if sent_within == 0:
+            is_missing = track.last + track.promise <= epoch + node.span - 1
+            sent_within = track.promise
+        trust = _trust(node, track, epoch, sent_within) if is_missing else 1.0
+        for number in range(len(channels)):
+            _describe(node, channels[number], track, reading, number, epoch, trust, known[row, number])
+            _anchor(track, reading, anchors[number], number, epoch, known[row, number])
     return used
 
 
@@ -170,12 +173,10 @@ def _make_current(
 
 
 @routine
-def _trust(node: Record, track: Record, epoch: int, is_missing: bool, sent_within: int) -> float:
-    """If a message is missing, its news began at some time after the current one's end: any is as likely."""
-    if not is_missing or epoch <= track.last:
-        return 1.0
-    latest_start = max(min(sent_within, track.promise) - node.span + 1, 1)
-    return max(1.0 - (epoch - track.last) / latest_start, 0.0)
+def _trust(node: Record, track: Record, epoch: int, sent_within: int) -> float:
+    """A missing message's news began some time after the current one's end, and any is as likely."""
+    latest_start = max(sent_within - node.span + 1, 1)
+    return min(max(1.0 - (epoch - track.last) / latest_start, 0.0), 1.0)
 
 
 @routine
