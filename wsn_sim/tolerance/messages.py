@@ -18,8 +18,6 @@ After a message without terms, the server holds its last levels.
 
 from typing import NamedTuple
 
-from numpy import int64
-
 from wsn_sim.arrays import Bytes, Ints
 from wsn_sim.tolerance.bits import (
     bit_at,
@@ -119,10 +117,14 @@ def read_header(data: Bytes, node: Record) -> Header:
     if node.span == 1:
         is_coarse, position = read_bits(data, position, node.may_be_coarse)
         return Header(counter, promise, 1, 0, is_coarse == 1, position)
-    if bit_at(data, position) == 1:
-        return Header(counter, promise, int64(node.span), 0, True, position + 1)
-    length, position = read_bits(data, position + 1, node.length_bits)
-    return Header(counter, promise, min(length + 1, node.span), bit_at(data, position), True, position + 1)
+    is_full, position = read_bits(data, position, 1)
+    epochs = node.span
+    behind = 0
+    if is_full == 0:
+        length, position = read_bits(data, position, node.length_bits)
+        behind, position = read_bits(data, position, 1)
+        epochs = min(length + 1, node.span)
+    return Header(counter, promise, epochs, behind, True, position)
 
 
 @routine
