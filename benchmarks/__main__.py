@@ -16,6 +16,7 @@ for name in (
     "schemes",
     "tolerance",
     "news",
+    "serving",
 ):
     print(f"\n## {name}\n\nWhat | Ours | Peer | Target\n---|---|---|---", flush=True)
     # A process each, so that none is warmed or slowed by another's caches and threads.

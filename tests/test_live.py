@@ -5,6 +5,7 @@ import json
 import os
 import random
 import threading
+import time
 from datetime import timedelta
 from io import FileIO
 
@@ -18,7 +19,7 @@ from tests.rig import random_model
 from wsn_sim.cli import main
 from wsn_sim.live import lines
 from wsn_sim.live.serving import serve_inbox
-from wsn_sim.live.sources import follow_pipe
+from wsn_sim.live.sources import Delivery, Inbox, follow_pipe
 from wsn_sim.live.uplinks import LONGEST_LINE_BYTES, Reason
 
 LORA = {"network.radio": "lora"}
@@ -27,6 +28,7 @@ CHAINS = {
     "codebook": {"encoder.scheme": "codebook", "encoder.bits": 3},
     "floats": {"encoder.scheme": "weighted", "encoder.rank": 2, "encoder.bits_per_value": 32},
     "gate": {"encoder.scheme": "codebook", "encoder.bits": 3, "encoder.send_fraction": 0.3},
+    "sampling gate": {"encoder.scheme": "raw", "encoder.send_fraction": 0.3, "encoder.every": 3},
     "triggered": {"encoder.scheme": "triggered", "encoder.send_fraction": 0.2},
     "on_change": {"encoder.scheme": "on_change", "encoder.deadband": 3, "encoder.every": 2},
     "batches": {"encoder.scheme": "raw", "network.batch": 4, "server.deadline": "5 min"},
@@ -38,7 +40,7 @@ CHAINS = {
     },
     "lossy": {"encoder.scheme": "triggered", "encoder.send_fraction": 0.2, "network.loss": 0.2},
 }
-LOGS = {"log": {}, "waiting log": {"server.deadline": "6 h"}}
+LOGS = {"log": {}, "waiting log": {"server.deadline": "6 h"}, "sampling log": {"encoder.every": 3}}
 ALL = [*CHAINS, *LOGS]
 EPOCHS = 400
 
@@ -149,7 +151,7 @@ def test_a_frame_that_is_overtaken_counts_in_its_own_epoch(networks):
     assert live.passed_over == {}
 
 
-@pytest.mark.parametrize("name", ["raw", "gate", "triggered", "batches", "log", "waiting log"])
+@pytest.mark.parametrize("name", ["raw", "gate", "sampling gate", "triggered", "batches", *LOGS])
 def test_nodes_that_booted_before_the_server_are_followed(networks, name):
     """The server joins at epoch 37, so the nodes' epochs, counters and heartbeat turns are out of line."""
     network = networks[name]
@@ -275,6 +277,23 @@ def test_a_pipe_gives_what_a_file_does(networks):
     with FileIO(reading) as pipe:
         serve_inbox(wsn_sim.LiveServer(network.folder, START), follow_pipe(pipe), out)
     assert [json.loads(line) for line in out.getvalue().splitlines()] == network.served()[0]
+
+
+def test_a_live_uplink_from_the_future_does_not_move_the_clock(networks):
+    network = networks["raw"]
+    now_s = time.time() - START.timestamp()
+    items = [
+        sent._replace(at_s=now_s + ahead_s)
+        for sent, ahead_s in zip(network.sent[:3], (0, 7200, 1), strict=True)
+    ]
+    inbox = Inbox(maxsize=2)
+    inbox.put(Delivery(lines_of(items).splitlines()))
+    inbox.put(None)
+    live = wsn_sim.LiveServer(network.folder)
+    out = io.BytesIO()
+    serve_inbox(live, inbox, out)
+    assert len(out.getvalue().splitlines()) == 1
+    assert live.passed_over == {Reason.WILD_TIME: 1}
 
 
 def test_the_command_reads_stored_messages_and_renamed_devices(networks, tmp_path, capsys):

@@ -69,7 +69,10 @@ class LiveServer:
 
     def advance(self, time: datetime | str) -> list[dict[str, Any]]:
         """Let time pass with no uplink. Returns the estimates whose deadlines passed."""
-        return _rows(self.release_until(given_time_ns(time)))
+        time_ns = given_time_ns(time)
+        if time_ns - (self.progress.timeline.latest_ns or time_ns) > self._limits.gap_ns:
+            raise InputError(f"{time} is too long after the last uplink for every epoch to be answered.")
+        return _rows(self.release_until(time_ns))
 
     def finish(self) -> list[dict[str, Any]]:
         """At the end of the uplinks: the remaining estimates, up to the last uplink's epoch."""
@@ -91,12 +94,13 @@ class LiveServer:
 
     # The same steps for many uplinks at once. Each gives tables of estimates, and runs as they are taken.
 
-    def queue_lines(self, lines: Iterable[bytes]) -> Tables:
+    def queue_lines(self, lines: Iterable[bytes], now_ns: int | None = None) -> Tables:
+        """`now_ns` is this machine's time, where the lines may be live."""
         timeline = self.progress.timeline
         for line in lines:
             if (uplink := self._uplink_in(line)) is None:
                 continue
-            if timeline.is_step(uplink.time_ns, self._limits):
+            if timeline.is_step(uplink.time_ns, self._limits, now_ns):
                 if timeline.doubted:
                     self._dismiss_doubted()
                 timeline.believe(uplink.time_ns)
@@ -107,6 +111,10 @@ class LiveServer:
             timeline.doubted.append(uplink)
             if timeline.has_witnesses():
                 yield from self._leap()
+
+    def is_near(self, time_ns: int) -> bool:
+        """Whether a time is a believable one for the next uplink."""
+        return self.progress.timeline.is_step(time_ns, self._limits)
 
     def release(self, keep: int = 0) -> Tables:
         """Hear the queued uplinks in order of time, but for the `keep` latest: others may precede them."""
@@ -140,7 +148,7 @@ class LiveServer:
 
     def _first_progress(self, design_hash: str, start: datetime | str | None) -> Progress:
         start_ns = None if start is None else given_time_ns(start)
-        if self._state_path is None or not self._state_path.exists():
+        if self._state_path is None or not self._state_path.exists() or self._state_path.stat().st_size == 0:
             devices = [Device() for _ in self._cadences]
             return Progress(design_hash, start_ns, start is not None, devices, Timeline(start_ns))
         progress = read_state(self._state_path, design_hash, self._server)
@@ -227,7 +235,7 @@ class LiveServer:
     def _hear(self, uplinks: list[Uplink]) -> None:
         progress = self.progress
         payloads = read_payloads(self._agreed, uplinks)
-        placings = np.zeros((len(uplinks), 3), np.int64)
+        epochs, numbers, arrived_ticks = np.zeros((3, len(uplinks)), np.int64)
         is_used = np.zeros(len(uplinks), bool)
         columns = zip(uplinks, payloads.is_ours.tolist(), payloads.labels.tolist(), strict=True)
         for row, (uplink, is_ours, label) in enumerate(columns):
@@ -237,13 +245,14 @@ class LiveServer:
                 continue
             # An uplink that comes after later ones is known only from now on.
             progress.clock_ticks = max(progress.clock_ticks, self._ticks(uplink.time_ns))
-            placings[row] = placed.epoch, placed.number, progress.clock_ticks
+            arrived_ticks[row] = progress.clock_ticks
+            epochs[row] = placed.epoch
+            numbers[row] = placed.number
             is_used[row] = True
         if not is_used.any():
             return
-        epochs, counts, arrived_ticks = placings.T
         is_counted = self._agreed.frame_format.records.counted
-        counters = counts % FRAME_COUNTS if is_counted else np.full(len(counts), NO_COUNTER)
+        counters = numbers % FRAME_COUNTS if is_counted else np.full(len(numbers), NO_COUNTER)
         self._server.hear(payloads.heard(is_used, epochs, counters, arrived_ticks))
         progress.used += int(is_used.sum())
         progress.newest_epoch = max(

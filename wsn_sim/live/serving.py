@@ -3,10 +3,11 @@
 import queue
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from io import FileIO
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -14,13 +15,13 @@ from wsn_sim.errors import InputError
 from wsn_sim.live.lines import LineReader
 from wsn_sim.live.live_server import LiveServer
 from wsn_sim.live.sources import Delivery, Inbox, Subscription, follow_pipe
+from wsn_sim.live.timeline import CLOCK_ERROR_NS
 from wsn_sim.watcher import Watcher
 
 _SORTED_UPLINKS = 1024  # a line may be this many lines out of its place in time
 _SAVE_EVERY_S = 1.0
 _TICK_S = 0.5  # live uplinks are put in order for this long, and an estimate waits as long for stragglers
 _MOST_DELIVERIES = 4096  # taken together
-_RECENT_NS = 60 * 10**9
 
 
 def serve(
@@ -72,70 +73,63 @@ def serve_file(live: LiveServer, file: FileIO, out: BinaryIO) -> None:
 
 def serve_inbox(live: LiveServer, inbox: Inbox, out: BinaryIO) -> None:
     """Time is the latest uplink's, and runs on from there by this machine's clock while none comes."""
+    progress = live.progress
     clock = _Clock(live)
     settled_ns = None  # the time at the last tick. Whatever was sent before it has had a tick to come
     ticked_at = time.monotonic()
+    saved = None
     while True:
         deliveries, has_ended = _take(inbox, timeout_s=max(ticked_at + _TICK_S - time.monotonic(), 0))
-        _print(live.queue_lines(line for delivery in deliveries for line in delivery.lines), out)
+        lines = (line for delivery in deliveries for line in delivery.lines)
+        believed = progress.timeline.believed
+        _print(live.queue_lines(lines, time.time_ns()), out)
         if has_ended:
             _finish(live, out)
             return
-        if len(live.progress.queue) > 4 * _SORTED_UPLINKS:
+        if len(progress.queue) > 4 * _SORTED_UPLINKS:
             _print(live.release(keep=_SORTED_UPLINKS), out)
-        if deliveries:
-            clock.follow_uplinks()
+        if progress.timeline.believed != believed:
+            clock.set(max(uplink.time_ns for uplink in progress.queue))
 
         is_tick = time.monotonic() - ticked_at >= _TICK_S
         if is_tick:
-            if settled_ns is not None and not clock.has_gone_back(settled_ns):
+            if settled_ns is not None and live.is_near(settled_ns):
                 _print(live.release_until(settled_ns), out)
             settled_ns = clock.now_ns(is_idle=inbox.empty())
             ticked_at = time.monotonic()
+
         acknowledgements = [delivery.acknowledge for delivery in deliveries if delivery.acknowledge]
-        if acknowledgements or (is_tick and clock.has_news()):
+        reached = progress.timeline.believed, progress.answered
+        if acknowledgements or (is_tick and reached != saved):
             live.save()
+            saved = reached
         for acknowledge in acknowledgements:
             acknowledge()
 
 
-class _Clock:
-    def __init__(self, live: LiveServer) -> None:
-        self._progress = live.progress
-        self._told = self._news()
-        self._believed = live.progress.timeline.believed
-        self._set_at = time.monotonic()
-        # A start or a saved time that is long past may be that of a recording, so it waits for an uplink.
-        latest_ns = live.progress.timeline.latest_ns
-        is_current = latest_ns is not None and latest_ns > time.time_ns() - _RECENT_NS
-        self._time_ns = time.time_ns() if is_current else None
+class _Setting(NamedTuple):
+    time_ns: int  # the network's
+    at_ns: int  # this machine's monotonic time
 
-    def follow_uplinks(self) -> None:
-        timeline = self._progress.timeline
-        if timeline.believed != self._believed:
-            self._believed = timeline.believed
-            self._time_ns = timeline.latest_ns
-            self._set_at = time.monotonic()
+
+class _Clock:
+    """It goes by the later of its last two settings, so neither one stale uplink nor an early one lasts."""
+
+    def __init__(self, live: LiveServer) -> None:
+        self._live = live
+        self._settings: deque[_Setting] = deque(maxlen=2)
+        # A start or a saved time that is long past may be that of a recording, so it waits for an uplink.
+        if (live.progress.timeline.latest_ns or 0) > time.time_ns() - CLOCK_ERROR_NS:
+            self.set(time.time_ns())
+
+    def set(self, time_ns: int) -> None:
+        self._settings.append(_Setting(time_ns, time.monotonic_ns()))
 
     def now_ns(self, is_idle: bool) -> int | None:
         """While uplinks are waiting to be read, the time that has passed is only the server's own work."""
-        if self._time_ns is None or not is_idle:
-            return self._time_ns
-        return self._time_ns + round((time.monotonic() - self._set_at) * 10**9)
-
-    def has_gone_back(self, time_ns: int) -> bool:
-        """As it does when the server starts afresh."""
-        now_ns = self.now_ns(is_idle=True)
-        return now_ns is not None and now_ns < time_ns - _RECENT_NS
-
-    def has_news(self) -> bool:
-        """Whether there is anything to save since this was last asked."""
-        told = self._told
-        self._told = self._news()
-        return told != self._told
-
-    def _news(self) -> tuple[int, int]:
-        return self._progress.timeline.believed, self._progress.answered
+        now_ns = time.monotonic_ns()
+        times = [setting.time_ns + is_idle * (now_ns - setting.at_ns) for setting in self._settings]
+        return max(filter(self._live.is_near, times), default=None)
 
 
 def _take(inbox: Inbox, timeout_s: float) -> tuple[list[Delivery], bool]:

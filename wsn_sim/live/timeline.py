@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wsn_sim.live.uplinks import Uplink
 from wsn_sim.server import NetworkDesign
 
+CLOCK_ERROR_NS = 60 * 10**9  # between this machine and the network server
 _LEAST_STEP_NS = 2 * 86_400 * 10**9
 _LONGEST_GAP_EPOCHS = 100_000
 _WITNESSES = 16  # uplinks in a row that must agree before a leap in time is believed
@@ -29,8 +30,13 @@ class Timeline:
     believed: int = 0  # uplinks since it began
     doubted: list[Uplink] = field(default_factory=list)  # the last ones, if they leapt and agree
 
-    def is_step(self, time_ns: int, limits: Limits) -> bool:
-        return self.latest_ns is None or abs(time_ns - self.latest_ns) <= limits.step_ns
+    def is_step(self, time_ns: int, limits: Limits, now_ns: int | None = None) -> bool:
+        """`now_ns` is this machine's time. While the uplinks keep to it, none can be from the future."""
+        if self.latest_ns is None:
+            return True
+        if now_ns is not None and abs(self.latest_ns - now_ns) <= CLOCK_ERROR_NS < time_ns - now_ns:
+            return False
+        return abs(time_ns - self.latest_ns) <= limits.step_ns
 
     def believe(self, time_ns: int) -> None:
         self.believed += 1

@@ -268,9 +268,8 @@ def _weigh_sensors(tree: _Tree, belief: _Belief, scratch: _Scratch, epoch: int) 
         scratch.if_up[sensor] = miss if is_overdue else 1.0
         scratch.scales[junction] *= doubt if is_overdue else 1.0
         scratch.is_heard[junction] |= status != _UNHEARD
-        samples, since_sample = divmod(
-            epoch - sensor % tree.schedule.every[sensor], tree.schedule.every[sensor]
-        )
+        every = tree.schedule.every[sensor]  # a turn is a sampled epoch
+        samples, since_sample = divmod(epoch - tree.schedule.turn[sensor] % every, every)
         if status == _SPOKE or is_overdue or since_sample or tree.gates.earned[sensor] == 0:
             doubt = 1.0
         scratch.doubts[sensor] = doubt

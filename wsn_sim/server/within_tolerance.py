@@ -22,11 +22,10 @@ class ToleranceListener:
         }
 
     def hear(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
-        for sensor, own in arrivals.where(np.flatnonzero(arrivals.has_message)).by_sensor():
-            if sensor in self._nodes:
-                self._nodes[sensor].receive(own)
+        heard = dict(arrivals.where(np.flatnonzero(arrivals.has_message)).by_sensor())
+        nothing = arrivals.where(np.empty(0, np.int64))
         for sensor, node in self._nodes.items():
-            rows = node.answer(sheet.first, sheet.count).reshape(sheet.count, -1)
+            rows = node.follow(heard.get(sensor, nothing), sheet.first, sheet.count).reshape(sheet.count, -1)
             sheet.on_time[:, sensor, : rows.shape[1]] = rows
 
 
@@ -43,12 +42,27 @@ class _Node:
         """The first in or after each epoch."""
         return -((self._turn - np.asarray(epochs)) // self._every)
 
-    def receive(self, arrivals: Arrivals) -> None:
+    def follow(self, arrivals: Arrivals, first: int, count: int) -> Floats:
+        """A real node counts its samples from its own boot, so a message out of turn moves the turn."""
+        end = first + count
+        parts = []
+        while len(out_of_turn := np.flatnonzero((arrivals.epochs - self._turn) % self._every)):
+            row = out_of_turn[0]
+            moved_at = int(arrivals.known_at[row])
+            self._receive(arrivals.where(np.arange(row)))
+            parts.append(self._answer(first, moved_at - first))
+            self._turn -= int(self._turn - arrivals.epochs[row]) % self._every
+            arrivals = arrivals.where(np.arange(row, len(arrivals.epochs)))
+            first = moved_at
+        self._receive(arrivals)
+        return np.concatenate([*parts, self._answer(first, end - first)])
+
+    def _receive(self, arrivals: Arrivals) -> None:
         self._tracker.receive(
             self._next_sample(arrivals.epochs), self._next_sample(arrivals.known_at), arrivals.data
         )
 
-    def answer(self, first: int, count: int) -> Floats:
+    def _answer(self, first: int, count: int) -> Floats:
         first_sample, end_sample = self._next_sample(np.array([first, first + count])).tolist()
         sampled = np.concatenate([self._last, self._tracker.answer(first_sample, end_sample - first_sample)])
         self._last = sampled[-1:].copy()
