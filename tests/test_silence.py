@@ -72,6 +72,15 @@ def test_a_sensor_with_two_readings_can_still_send_any_share(seed):
     assert 0.15 < share <= 0.2
 
 
+def test_a_node_earns_more_than_its_allowance_only_where_a_run_averages_out():
+    def earned_over_allowance(**values):
+        scheme = prepared(TRACKING, encoder__scheme="codebook", **values).design.schemes[0]
+        return scheme.earned / gate.MESSAGE_CREDIT / scheme.allowance
+
+    assert earned_over_allowance() == pytest.approx(1.5)
+    assert earned_over_allowance(epochs=300) == pytest.approx(1)
+
+
 def test_a_recording_livelier_than_its_model_stays_under_the_cap(tmp_path):
     np.savez(tmp_path / "lively.npz", symbols=np.ones((200, 1, 1), int))
     model = {"transition": [[0.99, 0.01], [0.3, 0.7]], "emission": [[0.95, 0.05], [0.1, 0.9]]}

@@ -22,8 +22,12 @@ def candidates(brief: Brief) -> list[Scheme]:
     if brief.bits is None or brief.sensor.reading_bits.sum() <= brief.bits:
         return [Raw.design(brief)]
     codebook = Codebook.design(brief, DEFAULT_BITS)
-    has_a_cell_for_each = brief.is_exhaustive and len(brief.sample.weights) <= 2**codebook.size.max_bits
-    return [codebook] if has_a_cell_for_each else [codebook, design_weighted(brief)]
+    has_a_cell_for_each = brief.is_exhaustive and len(brief.sample.weights) <= len(codebook.log_cells)
+    if has_a_cell_for_each and brief.spare_bytes(codebook.cost) >= 0:
+        return [codebook]
+    schemes = [codebook, design_weighted(brief)]
+    fitting = [scheme for scheme in schemes if brief.spare_bytes(scheme.cost) >= 0]
+    return fitting or [max(schemes, key=lambda scheme: brief.spare_bytes(scheme.cost))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """What a scheme is told when it is designed."""
 
 import copy
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from wsn_sim.arrays import Floats, Ints
 from wsn_sim.cache import cached
 from wsn_sim.compiling import compiled
 from wsn_sim.encoders.posterior import PosteriorTables
+from wsn_sim.encoders.scheme import NodeCost
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.inference.chain import Chain, cumulative
 from wsn_sim.inference.recursion import log_of
@@ -43,6 +45,8 @@ class Brief:
     chain_key: Hashable  # likewise the chain, prior, target and epochs
     #: Where relays add messages: every kind of sensor's brief, for they must all share one H.
     sharing: tuple["Brief", ...] = ()
+    #: From a scheme's cost to the whole node's, where a gate stands in front of it.
+    node_cost: Callable[[NodeCost], NodeCost] = lambda cost: cost
 
     def __deepcopy__(self, memo: object) -> "Brief":
         return self
@@ -73,6 +77,11 @@ class Brief:
     @cached_property
     def posterior_tables(self) -> PosteriorTables:
         return PosteriorTables.of(self.sensor, self.prior)
+
+    def spare_bytes(self, cost: NodeCost) -> float:
+        """What a scheme of this cost would leave of `max_table_bytes`: negative if it does not fit."""
+        most = self.settings.max_table_bytes
+        return math.inf if most is None else most - (self.node_cost(cost).table_bytes or 0)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -25,6 +25,8 @@ from wsn_sim.models.sensors import Sensor
 
 DEFAULT_BITS = 8
 MOST_BITS = 10
+_LEAST_CELLS = 2
+_COST_BYTES = 2
 _WEIGHT_BITS = 16
 _WEIGHT_SHIFT = CHANCE_BITS - _WEIGHT_BITS
 _LEAST_SHARE = 1e-8  # of the prior in every cell: a finite sample cannot prove a state impossible
@@ -46,7 +48,10 @@ class Codebook(MemorylessScheme):
     @classmethod
     def design(cls, brief: Brief, most_bits: int = MOST_BITS) -> "Codebook":
         bits = DEFAULT_BITS if brief.bits is None else min(int(brief.bits), most_bits)
-        log_cells = brief.for_group(("cells", bits), lambda: _log_cells(brief, 2**bits))
+        without_cells = NodeCost(brief.posterior_tables.size_bytes, operations=0, has_posterior=True)
+        affordable = brief.spare_bytes(without_cells) / (_COST_BYTES * brief.sensor.states)
+        cells = int(min(2**bits, max(affordable, _LEAST_CELLS)))
+        log_cells = brief.for_group(("cells", cells), lambda: _log_cells(brief, cells))
         return cls(brief.sensor, brief.prior, log_cells, brief.posterior_tables, _costs(log_cells))
 
     @property
@@ -154,7 +159,7 @@ def _log_cells(brief: Brief, wanted: int) -> Floats:
     cells = windows.means(np.zeros(len(points), np.int64), 1)
     count = 1
     while count < wanted:
-        count *= 2
+        count = min(2 * count, wanted)
         few = windows.thinned(max(_WINDOWS_A_CELL * count, 1024))
         cells = few.improved(few.improved(few.grown(cells, count, rng)))
     for _ in range(int(np.clip(_TRAINING_WORK / (len(points) * wanted), 4, 16))):

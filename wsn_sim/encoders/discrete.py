@@ -8,7 +8,7 @@ import numpy as np
 
 from wsn_sim.arrays import Floats
 from wsn_sim.encoders.custom import Custom
-from wsn_sim.encoders.memoryless import design_memoryless
+from wsn_sim.encoders.memoryless import SLOW_CHANGE_RATE, design_memoryless
 from wsn_sim.encoders.messages import SILENT
 from wsn_sim.encoders.news_budget import NewsBudget
 from wsn_sim.encoders.on_change_design import design_on_change
@@ -23,7 +23,6 @@ from wsn_sim.models.sensors import DiscreteModel
 
 Schemes = dict[int, Scheme]  # by sensor
 
-_MOST_CHANGE_RATE = 0.12  # where the state changes in more epochs than this, memory does not pay
 # The gate spends its whole cap, and fares worse on real readings than in a rehearsal. So it must win clearly.
 _CLEARLY_BETTER = 0.8  # of the loss
 _NOT_WORTH_SAVING = 0.001  # of the information
@@ -94,7 +93,7 @@ def _design_group(request: Request, sensors: list[int], process: DiscreteProcess
         is_auto
         and settings.send_fraction < 1
         and settings.rank is None
-        and model.hidden.change_rate <= _MOST_CHANGE_RATE
+        and model.hidden.change_rate <= SLOW_CHANGE_RATE
     ):
         return _better_for_each(request, schemes)
     return schemes
@@ -122,12 +121,22 @@ def _better_for_each(request: Request, gated: Schemes) -> Schemes:
     if 0 < len(with_news) < len(sensors):
         choices.append(gated | design_triggered(request, with_news))
     margin = rehearsal.kl_prior * (_NOT_WORTH_SAVING if model.training is None else _NOT_WORTH_SAVING_ON_LOGS)
-    best = triggered
-    least_loss = loss(triggered)
-    for choice in choices:
+    best = _within_room(request, triggered, gated)
+    least_loss = loss(best)
+    for choice in (_within_room(request, each, triggered) for each in choices):
         if (own_loss := loss(choice)) < _CLEARLY_BETTER * least_loss - margin:
             best, least_loss = choice, own_loss
     return best
+
+
+def _within_room(request: Request, wanted: Schemes, other: Schemes) -> Schemes:
+    """Where a wanted scheme's tables do not fit their node, the smaller of the two."""
+    return {
+        number: scheme
+        if scheme.fits(request.sensor_settings[number].max_table_bytes)
+        else min(scheme, other[number], key=lambda each: each.cost.table_bytes or 0)
+        for number, scheme in wanted.items()
+    }
 
 
 def _within_raw_bits(request: Request, sensors: list[int]) -> Request:

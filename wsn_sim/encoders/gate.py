@@ -3,10 +3,9 @@
 Silence stands for one posterior q, the mean of those that are not sent. A window with posterior p is sent if
 KL(p ‖ q) passes a threshold. The server can then read silence as evidence, since p(silent | x) ∝ q / prior.
 
-A node earns a share of a message in each epoch. As its credit runs low it moves up through LEVELS
-thresholds, each of which sends less, and the last nothing. So the cap holds at every point of a run, however
-long that is. The server counts the credit from sequence tags, and reads silence by the level that the node is
-at.
+A node earns a share of a message in each epoch. As its credit runs low it moves up through LEVELS thresholds,
+each of which sends less, and the last nothing. So it never sends more than it has earned, at any point of a
+run. The server counts the credit from sequence tags, and reads silence by the level that the node is at.
 
 The node works in integers, in the units of fixed_point.py. Its score is KL(p ‖ q), in units of a logarithm.
 """
@@ -152,6 +151,7 @@ class Gated(Scheme):
     prior: Floats  # (S,)
     gate: Gate
     silence: Floats  # (S,): the evidence of an epoch that is known to be silent
+    allowance: float  # the share of sampled epochs that it is meant to send at most
     earned: int  # credit in each sampled epoch
     heartbeat_epochs: int  # 0 where the server does not read silence
     every: int
@@ -175,7 +175,7 @@ class Gated(Scheme):
     @property
     def pace(self) -> Pace:
         heartbeats = self.every / self.heartbeat_epochs if self.heartbeat_epochs else 0
-        return Pace(min(self.earned / MESSAGE_CREDIT + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
+        return Pace(min(self.allowance + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
 
     @property
     def sum_code(self) -> ValueCode | None:

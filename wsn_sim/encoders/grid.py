@@ -63,6 +63,11 @@ class GridTables(NamedTuple):
     def size_bytes(self) -> int:
         return sum(table.nbytes for table in self[:-1])
 
+    @staticmethod
+    def bytes_at(rank: int, rows: int, slots: int) -> int:
+        """The size that they will have."""
+        return (2 * rows + 4 + 4 + 1) * rank + 4 * slots
+
     def points(self, windows: Ints) -> Ints:
         """(n, r), for windows (n, W)."""
         points = np.zeros((len(windows), len(self.starts)), np.int64)

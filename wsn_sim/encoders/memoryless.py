@@ -32,6 +32,7 @@ _BUILT_IN: dict[str, Callable[[Brief], Scheme]] = {
     "weighted": design_weighted,
     "codebook": Codebook.design,
 }
+SLOW_CHANGE_RATE = 0.12  # a state that changes in more epochs than this is not worth remembering
 _SUMMABLE = ("auto", "weighted", "thesis", "full")
 _SAMPLE_WINDOWS = 8192
 _SAMPLE_READINGS = 2**21
@@ -41,6 +42,11 @@ _TRIAL_MESSAGES = 2**16
 _LEAST_PRIOR = 1e-4  # of an even share
 _SAMPLE_STREAM, _TRIAL_STREAM = 101, 102  # apart from the streams of a run
 _AIM = 0.97  # of a gate's allowance, so that it saves up credit for lively spells
+# Where a run's lively and quiet spells average out, the thresholds alone keep to the cap. A node may then
+# earn more than its allowance, so that it is not short of credit just when it has most to say.
+_AVERAGED_AIM = 0.95
+_AVERAGED_EARNING = 1.5
+_AVERAGED_MESSAGES = 5000  # in a run: for independent ones, the room above the aim is 3.5 standard deviations
 _LEAST_HEARTBEAT_EPOCHS = 64
 _MESSAGES_A_HEARTBEAT = 16  # by default
 _LEAST_FOR_MESSAGES = 0.5  # of the cap, however often `heartbeat` asks for frames
@@ -97,6 +103,13 @@ class _Designer:
         )  # some turns have a message anyway
         self._allowance = max(cap - heartbeats, _LEAST_FOR_MESSAGES * cap) * self._settings.every
         self._is_gated = cap * self._settings.every < 1
+        averages_out = (
+            self._model.recording is None
+            and self._model.hidden.change_rate > SLOW_CHANGE_RATE
+            and cap * request.epochs * len(sensors) >= _AVERAGED_MESSAGES
+        )
+        self._aim = self._allowance * (_AVERAGED_AIM if averages_out else _AIM)
+        self._earning = min(self._allowance * (_AVERAGED_EARNING if averages_out else 1), 1)
 
     def design(self) -> dict[int, Scheme]:
         offer = self._offerer()
@@ -121,7 +134,7 @@ class _Designer:
         """One at a time, since a brief holds its sample's posteriors."""
         for kind in self._kinds:
             if self._is_gated:
-                yield _behind_a_gate(kind, self._brief(kind, self._gate_windows()), _AIM * self._allowance)
+                yield _behind_a_gate(kind, self._brief(kind, self._gate_windows()), self._aim)
             else:
                 yield _Task(kind, self._brief(kind, _SAMPLE_WINDOWS))
 
@@ -151,7 +164,8 @@ class _Designer:
             prior=brief.prior,
             gate=task.gate,
             silence=silence if is_read else np.zeros_like(silence),
-            earned=max(int(self._allowance * MESSAGE_CREDIT), 1),
+            allowance=self._allowance,
+            earned=max(int(self._earning * MESSAGE_CREDIT), 1),
             heartbeat_epochs=self._heartbeat_epochs if is_read else 0,
             every=self._settings.every,
         )
@@ -208,4 +222,5 @@ class _Designer:
 
 def _behind_a_gate(kind: int, brief: Brief, rate: float) -> _Task:
     gate, sent = brief.for_group(("gate", rate), lambda: design_gate(brief, rate))
-    return _Task(kind, replace(brief, draw=lambda: sent, sample_key=(brief.sample_key, rate)), gate)
+    behind = replace(brief, draw=lambda: sent, sample_key=(brief.sample_key, rate), node_cost=gate.around)
+    return _Task(kind, behind, gate)

@@ -121,6 +121,10 @@ class Scheme(ABC):
         """The code in which relays can add its messages, if they can. Its server's end is a SummingEnd."""
         return None
 
+    def fits(self, table_bytes: int | None) -> bool:
+        """Whether a node's tables are within a cap, as far as their size is known."""
+        return table_bytes is None or (self.cost.table_bytes or 0) <= table_bytes
+
     @abstractmethod
     def node_end(self, place: Place) -> NodeEnd:
         """As it stands at the start of a run."""

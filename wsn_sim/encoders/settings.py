@@ -99,6 +99,9 @@ class NodeSettings(Section):
         description="triggered, on_change: times that news is said again. Default: to suit the loss.",
     )
     every: int = Field(1, ge=1, le=10**6, description="Sample and send in one epoch of this many.")
+    max_table_bytes: int | None = Field(
+        None, ge=0, description="Cap on the bytes of tables in a node. Schemes are designed to fit it."
+    )
     off: bool = Field(False, description="Take no readings and send nothing. The node may still relay.")
 
 

@@ -102,7 +102,7 @@ def _rehearsed(request: Request, number: int, bits: int, pacing: Pacing) -> _Reh
     def rehearse() -> _Rehearsed:
         rehearsal = Rehearsal.of(request)
         windows = model.sensors.windows_of(number, rehearsal.symbols)
-        scheme = _tabulated(model, rehearsal, number, settings, bits)
+        scheme = _fitting(model, rehearsal, number, settings, bits)
         thresholds = (_THRESHOLDS * DRIFT_UNITS_A_NAT).astype(int).tolist()
         nodes = [
             TriggeredNode(replace(scheme, pacing=pacing._replace(threshold=each))) for each in thresholds
@@ -110,13 +110,31 @@ def _rehearsed(request: Request, number: int, bits: int, pacing: Pacing) -> _Reh
         rates = [node.run(windows[:: settings.every]).sends.sum() / len(windows) for node in nodes]
         return _Rehearsed(scheme, np.maximum.accumulate(rates))
 
-    shape = bits, pacing, settings.rank, settings.bits_per_value, settings.every
+    shape = bits, pacing, settings.rank, settings.bits_per_value, settings.every, settings.max_table_bytes
     key = request.run_key, settings.seed, number, shape
     return cached("triggered", key, rehearse)
 
 
-def _tabulated(
+def _fitting(
     model: DiscreteModel, rehearsal: Rehearsal, number: int, settings: EncoderSettings, bits: int
+) -> Triggered:
+    """With the highest rank whose tables fit the node, or else with the smallest tables."""
+    tried = [_tabulated(model, rehearsal, number, settings, bits, model.hidden.states)]
+    while not tried[-1].fits(settings.max_table_bytes):
+        rank = len(tried[-1].mirror.axes)
+        if rank <= 1 or settings.rank is not None:
+            return min(tried, key=lambda scheme: scheme.cost.table_bytes or 0)
+        tried.append(_tabulated(model, rehearsal, number, settings, bits, rank - 1))
+    return tried[-1]
+
+
+def _tabulated(
+    model: DiscreteModel,
+    rehearsal: Rehearsal,
+    number: int,
+    settings: EncoderSettings,
+    bits: int,
+    rank_cap: int,
 ) -> Triggered:
     sensor = model.sensors[number]
     windows = model.sensors.windows_of(number, rehearsal.symbols)
@@ -125,7 +143,7 @@ def _tabulated(
     prior = rehearsal.hidden.mean_marginals(len(windows))[0]
     chain, transition = _simple_chain(rehearsal.hidden.chain_at(prior).transitions[0], prior)
 
-    most_rank = _most_rank(sensor, table, settings)
+    most_rank = min(_most_rank(sensor, table, settings), rank_cap)
     # Row 0 of each slot's table is a missing reading.
     slot_logs = [
         np.vstack([np.zeros(sensor.states), table[_slot_rows(sensor, slot)]])

@@ -7,7 +7,6 @@ components of W^½ φ. They are linear in ℓ, which adds over a window's readin
 each reading and adds them, and the server multiplies its belief by exp(decoded ℓ).
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,11 +14,12 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.brief import Brief, posteriors
-from wsn_sim.encoders.budget import BudgetCode, budget_code
+from wsn_sim.encoders.budget import BudgetCode
 from wsn_sim.encoders.grid import Grid, GridTables
 from wsn_sim.encoders.projection import BudgetedProjection, EvenProjection, Projector
 from wsn_sim.encoders.scheme import NodeCost, Scheme
 from wsn_sim.encoders.values import DEFAULT_WIDTH, ValueCode, rank_and_width
+from wsn_sim.encoders.weighted_room import affordable_rank, fitting_code
 from wsn_sim.errors import InputError
 from wsn_sim.inference.designs import weight_matrix
 from wsn_sim.inference.filters import floored, normalised
@@ -110,13 +110,14 @@ def design_weighted(brief: Brief) -> Scheme:
 def _for_a_budget(brief: Brief, bits: float) -> Scheme:
     settings = brief.settings
     parts = _components(brief, _LOSSY_DEPTH, complete=False)
-    if brief.sharing:
-        rank, width = rank_and_width(parts.variances, bits, settings.bits_per_value)
-        return _with_even_code(brief, parts, _calibrated_constant(brief, parts, rank), rank, width)
+    affordable = affordable_rank(brief, len(parts.variances))
+    rank, width = rank_and_width(parts.variances[:affordable], bits, settings.bits_per_value)
     most_rank = min(len(parts.variances), 2 * int(bits) + 4)  # a faint component takes under half a bit
-    # With no hard cap given, slots and frames still need to know the longest message.
-    max_bits = settings.max_bits or math.ceil(2 * bits) + 8
-    code = budget_code(_drawn_values(brief, parts, most_rank, _CODE_DRAWS), bits, max_bits)
+    code = None
+    if not brief.sharing:
+        code = fitting_code(brief, _drawn_values(brief, parts, most_rank, _CODE_DRAWS), bits, rank, width)
+    if code is None:
+        return _with_even_code(brief, parts, _calibrated_constant(brief, parts, rank), rank, width)
     constant = _calibrated_constant(brief, parts, code.rank)
     return BudgetedProjection(_projector(brief, parts, constant, code.rank, code.grid), code)
 

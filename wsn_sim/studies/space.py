@@ -166,7 +166,12 @@ class Space:
             families.append(plain.with_value(BITS, _SHORT_MESSAGE_BITS))
         if not self._facts.is_spatial:
             families.append(self._family(_THRESHOLDS, "triggered"))
-        return [candidate for family in families for candidate in self._ends(family)]
+        starts = [candidate for family in families for candidate in self._ends(family)]
+        if self._scenario.encoder.max_table_bytes is not None and (half := self._facts.raw_bits // 2):
+            # A node with no room for a gate's tables may still have room to shorten every message.
+            budgets = sorted({min(half, _SHORT_MESSAGE_BITS), half})
+            starts += [Candidate(plain.with_value(BITS, bits), len(_FRACTIONS.rungs) - 1) for bits in budgets]
+        return starts
 
     def on_change_starts(self) -> list[Candidate]:
         """With one deadband, which later changes may vary by node; and tuned to a share of frames."""
