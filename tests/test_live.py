@@ -86,6 +86,8 @@ def test_one_uplink_at_a_time_gives_each_estimate_as_its_deadline_passes(network
         assert len(rows) == sent.at_s // network.period_s
     assert len(live.advance(START + timedelta(seconds=sent.at_s + 5 * network.period_s))) == 5
     assert rows == network.served()[0][: len(rows)]
+    at_once = wsn_sim.LiveServer(network.folder, START)
+    assert at_once.receive(*map(chirpstack, network.sent)) + at_once.finish() == network.served()[0]
 
 
 def test_epoch_0_starts_at_the_first_uplink(networks):

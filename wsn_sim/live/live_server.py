@@ -62,10 +62,10 @@ class LiveServer:
         self._state_path = None if state is None else Path(state)
         self.progress = self._first_progress(file_hash(Path(folder, DESIGN_FILE)), start)
 
-    def receive(self, uplink: bytes | str) -> list[dict[str, Any]]:
-        """Take one uplink's JSON. Returns the estimates whose deadlines passed before its time."""
-        line = uplink.encode(errors="replace") if isinstance(uplink, str) else uplink
-        return _rows(chain(self.queue_lines([line]), self.release()))
+    def receive(self, *uplinks: bytes | str) -> list[dict[str, Any]]:
+        """Take each uplink's JSON. Returns the estimates whose deadlines passed before the latest."""
+        lines = (each.encode(errors="replace") if isinstance(each, str) else each for each in uplinks)
+        return _rows(chain(self.queue_lines(lines), self.release()))
 
     def advance(self, time: datetime | str) -> list[dict[str, Any]]:
         """Let time pass with no uplink. Returns the estimates whose deadlines passed."""
