@@ -129,7 +129,7 @@ def test_what_is_not_ours_is_counted_and_changes_nothing(networks, name):
 
 
 def test_frames_on_other_ports_are_not_taken_for_losses(networks):
-    network = networks["triggered"]
+    network = networks["gate"]
     items = []
     for sent in network.sent:
         items += [
@@ -296,6 +296,21 @@ def test_a_live_uplink_from_the_future_does_not_move_the_clock(networks):
     serve_inbox(live, inbox, out)
     assert len(out.getvalue().splitlines()) == 1
     assert live.passed_over == {Reason.WILD_TIME: 1}
+
+
+def test_a_server_that_was_misled_comes_back_to_the_present(networks):
+    network = networks["raw"]
+    now_s = time.time() - START.timestamp()
+    live = wsn_sim.LiveServer(network.folder)
+    for ahead_s, part in (
+        (0, network.sent[:30]),
+        (3 * 86_400, network.sent[30:60]),
+        (0, network.sent[60:90]),
+    ):
+        lines = lines_of(sent._replace(at_s=now_s + ahead_s) for sent in part).splitlines()
+        list(live.queue_lines(lines, time.time_ns()))
+        list(live.release())
+    assert 4 <= len(live.advance(START + timedelta(seconds=now_s + 300))) <= 5
 
 
 def test_the_command_reads_stored_messages_and_renamed_devices(networks, tmp_path, capsys):

@@ -6,6 +6,7 @@ node's epochs evenly spaced, however its frames are delayed. The shift is set an
 when the node restarts or its clock has drifted out of its epoch.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from wsn_sim.live.uplinks import Reason, Uplink
 from wsn_sim.server import NetworkDesign
 
 _REMEMBERED_FRAMES = 64
+_REMEMBERED_ELSEWHERE = 4096  # they are noted as they are read, which is well before ours are placed
 _LATE_FRAMES = 3  # in a row, that tell a slow clock from a delay
 # A frame that is seen again after both of these is no duplicate, but the same words after a reboot.
 _DUPLICATE_EPOCHS = 16
@@ -53,6 +55,13 @@ class _Seen(NamedTuple):
     payload: bytes
 
 
+class _Elsewhere(NamedTuple):
+    """A frame on another port."""
+
+    time_ns: int
+    counter: int
+
+
 @dataclass
 class Device:
     shift: int = 0
@@ -63,11 +72,13 @@ class Device:
     count: int = -1
     restarts: int = 0
     seen: dict[int, _Seen] = field(default_factory=dict)  # its last frames, by counter, the oldest first
-    other_counters: list[int] = field(default_factory=list)  # of its last frames that were not ours
+    elsewhere: deque[_Elsewhere] = field(default_factory=deque)  # since the last frame that was placed
 
-    def spent_elsewhere(self, counter: int) -> None:
-        """A frame that was not ours leaves a gap in the counters, which is no loss."""
-        self.other_counters = [*self.other_counters[-_REMEMBERED_FRAMES:], counter]
+    def spent_elsewhere(self, time_ns: int, counter: int) -> None:
+        """A frame on another port leaves a gap in the counters, which is no loss."""
+        self.elsewhere.append(_Elsewhere(time_ns, counter))
+        if len(self.elsewhere) > _REMEMBERED_ELSEWHERE:
+            self.elsewhere.popleft()
 
     def place(self, uplink: Uplink, label: int, ticks: int, cadence: Cadence) -> Placed | Reason:
         """`ticks` is the uplink's time from the start of epoch 0."""
@@ -93,7 +104,7 @@ class Device:
             self.late_frames = 0
         else:
             epoch = arrival_epoch - age
-        self.count += 1 + self._lost_before(uplink.counter, epoch)
+        self.count += 1 + self._lost_before(uplink, epoch)
         self.newest_epoch = max(self.newest_epoch, epoch)
         self.newest_time_ns = uplink.time_ns
         self.newest_counter = uplink.counter
@@ -130,10 +141,13 @@ class Device:
         self.late_frames += ticks // cadence.period_ns - age > self.newest_epoch
         return is_first or age > cadence.oldest_age or self.late_frames >= _LATE_FRAMES
 
-    def _lost_before(self, counter: int, epoch: int) -> int:
-        lost = counter - self.newest_counter - 1
-        if lost > 0:
-            lost -= sum(self.newest_counter < other < counter for other in set(self.other_counters))
+    def _lost_before(self, uplink: Uplink, epoch: int) -> int:
+        gap = range(self.newest_counter + 1, uplink.counter)
+        explained = set()
+        while self.elsewhere and self.elsewhere[0].time_ns < uplink.time_ns:
+            if (counter := self.elsewhere.popleft().counter) in gap:
+                explained.add(counter)
+        lost = len(gap) - len(explained)
         # More frames than epochs were not lost: they were sent before the server began to listen.
         return lost if lost < epoch - self.newest_epoch else 0
 

@@ -19,7 +19,7 @@ from wsn_sim.live.estimates import estimates_table
 from wsn_sim.live.names import Names
 from wsn_sim.live.payloads import read_payloads
 from wsn_sim.live.state import Progress, read_state, write_state
-from wsn_sim.live.timeline import Limits, Timeline
+from wsn_sim.live.timeline import CLOCK_ERROR_NS, Limits, Timeline
 from wsn_sim.live.uplinks import Reason, Uplink, given_time_ns, nanoseconds, parse, time_text
 from wsn_sim.server import NetworkDesign, Server
 from wsn_sim.watcher import Watcher
@@ -110,7 +110,7 @@ class LiveServer:
                 self._dismiss_doubted()
             timeline.doubted.append(uplink)
             if timeline.has_witnesses():
-                yield from self._leap()
+                yield from self._leap(now_ns)
 
     def is_near(self, time_ns: int) -> bool:
         """Whether a time is a believable one for the next uplink."""
@@ -166,11 +166,13 @@ class LiveServer:
         if sensor is None:
             self._pass_over(Reason.UNKNOWN_DEVICE, event.device[:_EXCERPT_BYTES])
             return None
+        time_ns = nanoseconds(event.time)
         if event.port != self._port:
-            self.progress.devices[sensor].spent_elsewhere(event.counter)
+            if self.is_near(time_ns):
+                self.progress.devices[sensor].spent_elsewhere(time_ns, event.counter)
             self._pass_over(Reason.OTHER_PORT, f"{event.device} on port {event.port}, not {self._port}")
             return None
-        return Uplink(sensor, nanoseconds(event.time), event.counter, event.payload)
+        return Uplink(sensor, time_ns, event.counter, event.payload)
 
     def _pass_over(self, reason: Reason, example: bytes | str) -> None:
         """Says so for the first, the tenth, the hundredth and so on."""
@@ -187,7 +189,7 @@ class LiveServer:
     def _dismiss_doubted(self) -> None:
         self._pass_over_uplinks(Reason.WILD_TIME, self.progress.timeline.take_doubted())
 
-    def _leap(self) -> Tables:
+    def _leap(self, now_ns: int | None = None) -> Tables:
         """Act on a leap in time that enough uplinks agree on."""
         progress = self.progress
         timeline = progress.timeline
@@ -197,8 +199,13 @@ class LiveServer:
         if progress.is_start_given and time_ns < (progress.start_ns or 0):
             self._pass_over_uplinks(Reason.BEFORE_START, witnesses)
             return
-        if leap_ns < 0 and progress.used > len(witnesses) and self._ticks(time_ns) >= -self._limits.step_ns:
-            self._pass_over_uplinks(Reason.TOO_OLD, witnesses)  # the server has been through that time
+        # Uplinks of a time that the server has been through are repeats, unless it is the present time.
+        was_served = (
+            leap_ns < 0 and progress.used > len(witnesses) and self._ticks(time_ns) >= -self._limits.step_ns
+        )
+        is_present = now_ns is not None and abs(witnesses[-1].time_ns - now_ns) <= CLOCK_ERROR_NS
+        if was_served and not is_present:
+            self._pass_over_uplinks(Reason.TOO_OLD, witnesses)
             return
         if not 0 < leap_ns <= self._limits.gap_ns:
             yield from self._start_afresh(time_ns, outvoted=timeline.believed < len(witnesses))
