@@ -1,4 +1,4 @@
-"""How long studies take, and how near a plan comes to the best of a grid. It takes several minutes."""
+"""How long studies take, and how near a plan comes to the best of a grid. It takes about 20 minutes."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,12 +16,50 @@ import wsn_sim
 TRACKING = wsn_sim.Scenario(model={"generator": "tracking", "window": 4}, epochs=4000)
 OVER_RADIO = TRACKING.with_values({"network.radio": "ieee802154"})
 MAX_LOST = 0.05
-GRID = {
-    "encoder.bits": [1, 2, 3, 4, 6, 8],
-    "encoder.send_fraction": [0.1, 0.2, 0.3, 0.5, 1],
-    "network.batch": [1, 2, 4],
-}
-COSTS = {"energy": "energy_j", "air": "air_bits", "bits": "payload_bits"}
+SCENARIOS = Path(__file__).parent.parent / "scenarios"
+FRACTIONS = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+
+
+class PlanCase(NamedTuple):
+    name: str
+    scenario: wsn_sim.Scenario
+    minimize: str
+    cost: str
+    max_lost: float
+    grid_bits: list[int | None]  # each is tried with every one of FRACTIONS
+
+
+PLANS = [
+    PlanCase("tracking", OVER_RADIO, "energy", "energy_j", 0.05, [2, 3, 4, 6, 8, None]),
+    PlanCase(
+        "machine",
+        wsn_sim.Scenario.load(SCENARIOS / "machine.toml"),
+        "bits",
+        "payload_bits",
+        0.15,
+        [1, 2, 3, 4, 5, 6, 8],
+    ),
+    PlanCase(
+        "moving_target",
+        wsn_sim.Scenario.load(SCENARIOS / "moving_target.toml"),
+        "air",
+        "air_bits",
+        0.05,
+        [12, 16, 24, 32, None],
+    ),
+]
+# Normal almost always, with a fault about once in 2,000 epochs that lasts about 20.
+ALARM = wsn_sim.Scenario(
+    target="filter",
+    model={
+        "transition": [[0.9995, 0.0005], [0.05, 0.95]],
+        "emission": [[0.6, 0.3, 0.08, 0.02], [0.1, 0.2, 0.3, 0.4]],
+        "window": 4,
+        "sensors": 4,
+    },
+    network={"radio": "ieee802154"},
+)
+ALARM_SEEDS = 20
 
 
 def timed(command: str, scenario: wsn_sim.Scenario, *options: str) -> tuple[float, float, dict]:
@@ -34,25 +73,38 @@ def timed(command: str, scenario: wsn_sim.Scenario, *options: str) -> tuple[floa
         return wall_s, cpu_s, json.loads(Path(folder, "out", "study.json").read_text())
 
 
-def plans() -> list[dict]:
-    grid = wsn_sim.compare(OVER_RADIO, GRID).table.filter(pl.col("information_lost") <= MAX_LOST)
-    rows = []
-    for minimize, cost in COSTS.items():
-        wall_s, _, study = timed("plan", OVER_RADIO, f"--max-lost={MAX_LOST}", f"--minimize={minimize}")
-        design = OVER_RADIO.with_values(study["best"]["values"])
-        anew = wsn_sim.compare(design, {"seed": range(1, 11)}).table["information_lost"]
-        # On the grid's own seed, so that the two costs are paired.
-        ours, best = wsn_sim.run(design)[cost], grid[cost].min()
-        rows.append(
-            {
-                "what": f"Plan for the least {minimize} on tracking over 802.15.4, losing at most {MAX_LOST}",
-                "ours": f"{wall_s:.0f} s for {len(study['rows'])} designs; {cost} {ours:.4g}, "
-                f"{ours / best - 1:+.1%}; lost {anew.mean():.4f} on 10 new seeds, {anew.max():.4f} at worst",
-                "peer": f"the best of a grid of 90: {cost} {best:.4g}",
-                "target": "under 120 s; at most +10%; within the limit",
-            }
-        )
-    return rows
+def against_grid(case: PlanCase) -> dict:
+    options = f"--max-lost={case.max_lost}", f"--minimize={case.minimize}"
+    wall_s, cpu_s, study = timed("plan", case.scenario, *options)
+    grid = wsn_sim.compare(
+        case.scenario, {"encoder.bits": case.grid_bits, "encoder.send_fraction": FRACTIONS}
+    ).table
+    best = grid.filter(pl.col("information_lost") <= case.max_lost)[case.cost].min()
+    # As it ran in the search, which is on the grid's own seed.
+    ours = next(row for row in study["rows"] if row["chosen"])["figures"][case.cost]
+    design = case.scenario.with_values(study["best"]["values"])
+    anew = wsn_sim.compare(design, {"seed": range(1, 11)}).table["information_lost"]
+    return {
+        "what": f"Plan for the least {case.minimize} on {case.name}, losing at most {case.max_lost}",
+        "ours": f"{wall_s:.0f} s ({cpu_s:.0f} s of CPU) for {len(study['rows'])} designs; {ours:.4g}, "
+        f"{ours / best - 1:+.1%}; lost {anew.mean():.4f} on 10 new seeds, {anew.max():.4f} at worst",
+        "peer": f"the best of a grid of {grid.height}: {case.cost} {best:.4g}",
+        "target": "under 120 s; at most +10%; within the limit",
+    }
+
+
+def rare_events() -> dict:
+    losses = []
+    for seed in range(ALARM_SEEDS):
+        best = wsn_sim.plan(ALARM, max_lost=MAX_LOST, set={"seed": seed}).best
+        long_run = wsn_sim.compare(best, {"seed": [777]}, set={"replications": 1, "epochs": 1_500_000})
+        losses.append(long_run.table["information_lost"][0])
+    return {
+        "what": f"Plans for an alarm with rare events, losing at most {MAX_LOST}, on {ALARM_SEEDS} seeds",
+        "ours": f"{sum(loss <= MAX_LOST for loss in losses)} held in a long run; {max(losses):.4f} at worst",
+        "peer": "none",
+        "target": "at least 18",
+    }
 
 
 def budgets() -> list[dict]:
@@ -82,7 +134,7 @@ def jobs() -> list[dict]:
 
 
 def measure() -> list[dict]:
-    return plans() + budgets() + jobs()
+    return [*map(against_grid, PLANS), rare_events(), *budgets(), *jobs()]
 
 
 if __name__ == "__main__":

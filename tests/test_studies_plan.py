@@ -15,6 +15,7 @@ from scipy import stats
 
 import wsn_sim
 from wsn_sim.cli import main
+from wsn_sim.reporting import recommendation
 from wsn_sim.studies import plan as planning
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
@@ -37,8 +38,7 @@ ALARM = {
 
 @pytest.fixture(autouse=True)
 def short_searches(monkeypatch):
-    monkeypatch.setattr(planning, "_OUR_EFFORT", 5e5)
-    monkeypatch.setattr(planning, "_ON_CHANGE_EFFORT", 0)
+    monkeypatch.setattr(planning, "_EFFORT", 5e5)
 
 
 def plan(scenario=SMALL, **options):
@@ -58,7 +58,7 @@ def test_the_search_comes_near_the_best_of_its_space(raw_bits, decay, power, hea
     """On made-up figures, where each sensor tells an equal share or nothing at all."""
     worths = dict(zip("abcde", [1, *worths], strict=False))
     scenario = wsn_sim.Scenario(**SMALL)
-    space = Space(scenario, Facts(list(worths), 300, raw_bits, False, False), frames_cost=True)
+    space = Space(scenario, Facts(list(worths), 300, raw_bits, set(), False), frames_cost=True)
     goal = Goal.of({"max_lost": max_lost}, "air")
 
     def trial(candidate):
@@ -204,6 +204,20 @@ def test_relaying_is_searched_only_over_several_hops():
     assert set(plan(max_lost=0, set=short).table["network.relay"]) == {"forward"}
 
 
+def test_a_sensor_that_is_off_but_relays_is_not_said_to_be_needless(tmp_path):
+    (tmp_path / "nodes.csv").write_text("name,x,y,role\nhub,0,0,sink\nnear,20,0,sensor\nfar,40,0,sensor\n")
+    deaf_and_keen = [[[0.25] * 4] * 2, [[0.45, 0.45, 0.05, 0.05], [0.05, 0.05, 0.45, 0.45]]]
+    line = {
+        "model": {"transition": [[0.5, 0.5], [0.5, 0.5]], "emission": deaf_and_keen},
+        "network": {"radio": "link", "nodes": tmp_path / "nodes.csv", "range": "25 m"},
+        "target": "filter",
+        "epochs": 100,
+    }
+    study = plan(line, max_lost=0.01, minimize="bits").study
+    assert "Leave out near" in recommendation.opening(study)
+    assert "through near, where a radio must stay" in recommendation.opening(study)
+
+
 def test_a_spatial_model_is_planned_and_compared():
     field = {"model": {"generator": "potts", "sensors": 4}, "network": {"layout": "grid"}, "epochs": 100}
     result = plan(field, max_lost=0.2, minimize="bits")
@@ -249,7 +263,7 @@ def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
 
 
 def test_a_log_with_tolerances_is_planned_and_compared_in_its_own_terms(tmp_path, monkeypatch):
-    monkeypatch.setattr(planning, "_OUR_EFFORT", 0)  # each tolerance takes half a second to design for
+    monkeypatch.setattr(planning, "_EFFORT", 0)  # each tolerance takes half a second to design for
     walk = np.cumsum(np.random.default_rng(0).normal(0, 0.08, 4000))
     log = {"time": 600 * np.arange(4000), "heat": 20 + walk}
     scenario = wsn_sim.fit(log, tolerance={"heat": 0.3}, out=tmp_path / "fit").scenario_path
@@ -271,6 +285,7 @@ def test_a_few_events_cannot_support_a_small_limit_on_missing_them(tmp_path):
     assert result.best is None and "The data cannot support" in result.binding
     events = int(re.search(r"hold (\d+) event", result.binding)[1])
     assert f"ease the limit to {1 - 0.025 ** (1 / events):.3g}" in result.binding
+    assert "hold 0 event" in plan(door, max_missed=0.5, set={"epochs": 5}).binding
 
 
 @pytest.mark.parametrize(

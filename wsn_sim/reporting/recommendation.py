@@ -99,6 +99,8 @@ def _what_to_do(study: Record, best: Row) -> str:
     said = f"Use {who}, with the scheme {study_rows.described(best.shared_values)}."
     if off:
         said += f" Leave out {_some(off)}: the limits hold without {'it' if len(off) == 1 else 'them'}."
+    if relays := [node["name"] for node in nodes if node["name"] in off and node["relays"]]:
+        said += f" Routes pass through {_some(relays)}, where a radio must stay."
     if best.scheme == "on_change":
         said += " Plain sending on change did better here than any of our own schemes."
     return said
@@ -136,8 +138,14 @@ def _lifetime(best: Row, others: dict[str, Row]) -> str:
 
 def _what_to_expect(study: Record, best: Row) -> str:
     names = [name for name in limits(study) if name in _OUTCOMES and best[name] is not None]
-    outcomes = [_OUTCOMES[name].format(best.shown(name)) for name in names or [best.error_name]]
-    return f"Expect {_and(outcomes)}."
+    names = names or [best.error_name]
+    expected = _and([_OUTCOMES[name].format(best.shown(name)) for name in names])
+    searched = next((Row(record) for record in study["rows"] if record.get("chosen")), None)
+    if searched is None or not best.record["about"]["replayed"]:
+        return f"Expect {expected}."
+    # Half of a short log may be much easier than the other half.
+    overall = _and([MEASURES[name].written(searched[name]) for name in names])
+    return f"The rows kept for confirming had {expected}, and the whole replay {overall}."
 
 
 def node_table(study: Record) -> Table | None:
@@ -158,7 +166,7 @@ def node_table(study: Record) -> Table | None:
 
 def _duty(node: Record) -> str:
     if node["settings"].get("off"):
-        return "off: it is not needed"
+        return "takes no readings, and stays as a relay" if node["relays"] else "off: it is not needed"
     own = "".join(f", {key} = {words.setting(value)}" for key, value in node["settings"].items())
     scheme = node["scheme"]
     return f"{_DUTIES[scheme]} ({scheme}{own})" if scheme in _DUTIES else f"{scheme}{own}"

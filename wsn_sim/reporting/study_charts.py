@@ -77,7 +77,7 @@ def against_cost(
     layers += series.layers(places, x, axis)
     rings = [at(row) | {"hover": f"The winner: {row.details}"} for row in ringed]
     layers.append(layer("point", rings, _RING, x=x, y=axis.channel))
-    winner = {"text": "winner", "align": "right", "dx": -11, "dy": 11}
+    winner = {"text": "winner", "align": "left", "dx": 12, "dy": 12}
     layers.append(layer("text", list(map(at, ringed)), winner, x=x, y=axis.channel))
     if along and cost != "payload_bits":
         layers.append(_labels(series, places, along, x, axis))

@@ -27,7 +27,8 @@ def judged(row: Row, half: slice) -> Row:
             figures[name], ci95[name] = ratio_and_interval(parts.tolist(), wholes.tolist())
         if name == "missed_share":
             events = wholes.sum()
-    if (missed := figures["missed_share"]) is not None:
+    if figures["events"] is not None:
+        missed = figures["missed_share"] = figures["missed_share"] or 0.0  # with no events, 0 ± 1
         ci95["missed_share"] = max(ci95["missed_share"] or 0, most_missed(missed, events) - missed)
     return replace(row, figures=figures, ci95=ci95, events_seen=round(events))
 

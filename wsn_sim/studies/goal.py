@@ -51,8 +51,8 @@ class Limit:
         if not row.figures:
             return math.inf
         value = row.figures[self.figure]
-        if value is None:  # no events to miss, or no battery to run out
-            return 0.0
+        if value is None:  # an error that nobody measured; or no battery to run out
+            return math.inf if self.is_on_error else 0.0
         return self._ratio(self.worst(row) if cautious else value)
 
     def worst(self, row: Row) -> float:

@@ -1,6 +1,6 @@
 """The best design that meets the limits: chosen on some data, and confirmed on other data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,7 @@ FILES = ("best.toml", "summary.json", "results.csv", "study.json")
 _MOST_CONFIRMATIONS = 8
 _NEAR_MISS = 1.15  # if nothing passes, a design this near may only have been unlucky
 # The effort after which a search tries no further changes. A million is some 12 s on one core.
-_OUR_EFFORT = 4e6
-_ON_CHANGE_EFFORT = 1e6
+_EFFORT = 4e6
 _WHY_ABSENT = {
     "information_lost": "its readings say nothing of the state, so there is no information to lose",
     "accuracy": "it has no known discrete states, so there is no accuracy",
@@ -67,7 +66,8 @@ class Planner:
         self._scenario = scenario.model_copy(update={"compare": CompareSettings(vary={})})
         self._goal = goal
         self._runner = runner
-        self._space = Space(self._scenario, _facts(scenario), frames_cost=goal.cost_figure != "payload_bits")
+        self._facts = _facts(scenario)
+        self._space = Space(self._scenario, self._facts, frames_cost=goal.cost_figure != "payload_bits")
         self._sampler = Sampler(self._scenario, goal, self._space, runner)
         self._searches: list[Search] = []
         self._refutations: list[Row] = []
@@ -76,14 +76,16 @@ class Planner:
         raw = self._raw_readings()
         starts = self._space.starts()
         self._sampler.size_the_search(starts[0])
-        self._search(starts, _OUR_EFFORT)
-        on_change = self._search(self._space.on_change_starts(), _ON_CHANGE_EFFORT)
+        self._search(starts, _EFFORT)
+        # Real readings move slowly, which makes it a real rival. A model draws fresh noise in every epoch.
+        effort = _EFFORT if self._scenario.model.observations else _EFFORT / 4
+        on_change = self._search(self._space.on_change_starts(), effort)
         if as_written := self._space.as_written():
             self._search(as_written, effort=0)
-        self._require_figures([trial.row for trial in self._trials])
-        return self._result(
-            self._confirmed(), raw, on_change.leader() if on_change.passes(on_change.leader()) else None
-        )
+        _require_figures([trial.row for trial in self._trials], self._goal)
+        winner = self._confirmed()
+        rival = on_change.leader()
+        return self._result(winner, raw, rival if on_change.passes(rival) else None)
 
     @property
     def _trials(self) -> list[Trial]:
@@ -101,7 +103,7 @@ class Planner:
         raw = Row(dict(zip(USUAL_KEYS, values, strict=True)), scenario)
         self._runner.fill([raw], "Running raw readings")
         if raw.figures:
-            self._require_figures([raw])
+            _require_figures([raw], self._goal)
         return raw
 
     def _search(self, starts: Sequence[Candidate], effort: float) -> Search:
@@ -140,14 +142,8 @@ class Planner:
             (trial.row for trial in self._trials), key=lambda row: (goal.objective(row), goal.excess(row))
         )
         self._mark(rows, chosen)
-        keys = list(
-            dict.fromkeys(
-                key
-                for row in rows
-                for key, value in row.values.items()
-                if value is not None or key in USUAL_KEYS
-            )
-        )
+        given = [key for row in rows for key, value in row.values.items() if value is not None]
+        keys = list(dict.fromkeys([*USUAL_KEYS, *given]))
         study = study_json("plan", self._scenario, keys, rows, [])
         if chosen and confirmed:
             study["notes"] += self._notes(chosen, confirmed)
@@ -163,7 +159,7 @@ class Planner:
             "limits": {"information_lost": None, "latency_p95_s": None}
             | {limit.figure: limit.bound for limit in goal.limits},
             "best": confirmed and confirmed.evidence.as_json(),
-            "nodes": confirmed and _node_duties(confirmed.row),
+            "nodes": confirmed and _node_duties(confirmed.row, self._facts),
             "baseline": raw.as_json() if raw.figures else None,
             "on_change": on_change and on_change.row.as_json(),
             "binding": None if winner else verdict.binding(evidence, self._refutations, goal),
@@ -199,22 +195,19 @@ class Planner:
             )
         return notes
 
-    def _require_figures(self, rows: Sequence[Row]) -> None:
-        ran = [row for row in rows if row.figures]
-        if not ran:
-            raise InputError(f"no design can run. The first: {rows[0].reason}")
 
-        def is_absent(figure: str, test: Callable[[Any], bool] = lambda value: value is None) -> bool:
-            return all(test(row.figures.get(figure)) for row in ran)
-
-        needed = [self._goal.objective_figure(ran[0]), *(limit.figure for limit in self._goal.limits)]
-        for figure in (name.replace("missed_share", "events") for name in needed):
-            if figure in _WHY_ABSENT and is_absent(figure):
-                raise InputError(f"model: {_WHY_ABSENT[figure]}.")
-        if {"energy_j", "lifetime_days"} & set(needed) and is_absent("energy_j", lambda value: not value):
-            raise InputError(
-                "no node runs on a battery, so energy is always 0. Minimize air, frames or bits."
-            )
+def _require_figures(rows: Sequence[Row], goal: Goal) -> None:
+    ran = [row for row in rows if row.figures]
+    if not ran:
+        raise InputError(f"no design can run. The first: {rows[0].reason}")
+    needed = {goal.objective_figure(ran[0]), *(limit.figure for limit in goal.limits)}
+    if "missed_share" in needed:  # which is also null where no event happened to occur
+        needed.add("events")
+    for figure, reason in _WHY_ABSENT.items():
+        if figure in needed and all(row.figures.get(figure) is None for row in ran):
+            raise InputError(f"model: {reason}.")
+    if needed & {"energy_j", "lifetime_days"} and not any(row.figures["energy_j"] for row in ran):
+        raise InputError("no node runs on a battery, so energy is always 0. Minimize air, frames or bits.")
 
 
 @one_thread()
@@ -222,16 +215,17 @@ def _facts(scenario: Scenario) -> Facts:
     world = World.of(scenario)
     topology = topology_of(scenario, world)
     sensors = world.model.sensors
+    parents = {parent for parent in topology.parents.tolist() if parent >= 0} - {topology.deployment.sink}
     return Facts(
         sensor_names=list(topology.names[: sensors.count]),
         epochs=world.epochs,
         raw_bits=int(sensors.raw_bits.max()),
-        has_relays=topology.has_relays,
+        relay_names={topology.names[parent] for parent in parents},
         is_spatial=world.model.hidden.about(scenario.target)["target"] == "field",
     )
 
 
-def _node_duties(row: Row) -> list[dict[str, Any]]:
+def _node_duties(row: Row, facts: Facts) -> list[dict[str, Any]]:
     """What each sensor does in a design: its scheme, its own settings, and its traffic."""
     epochs = row.about["epochs"] - row.about["warmup_epochs"]
     days = epochs * row.about["period_s"] / DAY_S
@@ -244,6 +238,7 @@ def _node_duties(row: Row) -> list[dict[str, Any]]:
             "name": name,
             "scheme": runs[0]["scheme"][number],
             "settings": own.get(name, {}),
+            "relays": name in facts.relay_names,
             "messages_per_day": messages[number] / days,
             "message_bits": ratio(bits[number], messages[number]),
         }

@@ -120,7 +120,7 @@ class Facts:
     sensor_names: list[str]
     epochs: int
     raw_bits: int
-    has_relays: bool
+    relay_names: set[str]  # of the nodes that some route passes through
     is_spatial: bool
 
 
@@ -214,7 +214,7 @@ class Space:
         encoder = self._scenario.encoder
         network = self._scenario.network
         settings = {SCHEME: scheme, BATCH: network.batch, RELAY: network.relay.replace("sum", "pack")}
-        if self._frames_cost and self._facts.has_relays:
+        if self._frames_cost and self._facts.relay_names:
             settings[RELAY] = "pack"
         if self._frames_cost and encoder.tolerance is None:  # such a node gathers epochs by itself
             settings[BATCH] = self._timely_batch
@@ -232,7 +232,7 @@ class Space:
         own = self._scenario.network.batch
         batches = {own, *_beside(sorted({*_BATCHES, self._timely_batch, own}), family.get(BATCH))}
         families = [family.with_value(BATCH, batch) for batch in sorted(batches)]
-        if self._facts.has_relays:
+        if self._facts.relay_names:
             families += [family.with_value(RELAY, relay) for relay in ("forward", "pack")]
             shorter = [bits for bits in _BITS if bits < self._facts.raw_bits]
             if (
