@@ -1,5 +1,6 @@
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 import wsn_sim
 from tests.rig import dotted, figures, lost, prepared, random_model
 from wsn_sim import Encoder, InputError, Messages
-from wsn_sim.encoders import store
+from wsn_sim.encoders import codebook, store
 from wsn_sim.encoders.brief import posteriors
 from wsn_sim.encoders.discrete import design_discrete
+from wsn_sim.encoders.posterior import Posterior
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Place
 from wsn_sim.inference.filters import kl_divergence
@@ -104,6 +106,21 @@ def test_a_node_s_integers_pick_cells_as_near_as_real_numbers_would(sharpness):
     picked = [int(text, 2) for text in scheme.encode(np.arange(2000), windows).strings()]
     assert divergences[np.arange(2000), picked].mean() < 1.005 * divergences.min(axis=1).mean()
     assert scheme.cost.table_bytes == 2 * 12 * (16 + 1 + len(scheme.log_cells)) + 4 * 6
+
+
+def test_a_codebook_picks_the_first_least_total_even_where_single_precision_cannot_tell():
+    model = random_model(states=12, symbols=16, sensors=1, window=6, sharpness=0.1)
+    scheme = prepared({"model": model}, encoder__scheme="codebook", encoder__bits=4).design.schemes[0]
+    rng = np.random.default_rng(0)
+    costs = (30_000 + np.array([rng.permutation(12) // 6 for _ in scheme.costs])).astype(np.uint16)
+    windows = model_windows(model, 2000)
+    weights = np.empty((2000, 12))
+    codebook._find_weights(scheme.posterior, windows, Posterior.empty(scheme.posterior), weights)
+    picked = [
+        int(text, 2) for text in replace(scheme, costs=costs).encode(np.arange(2000), windows).strings()
+    ]
+    assert picked == (weights.astype(np.int64) @ costs.T).argmin(axis=1).tolist()
+    assert picked != (weights.astype(np.float32) @ costs.T.astype(np.float32)).argmin(axis=1).tolist()
 
 
 def model_windows(model, count):

@@ -69,12 +69,13 @@ class Codebook(MemorylessScheme):
         return NodeCost(self.posterior.size_bytes + self.costs.nbytes, operations, has_posterior=True)
 
     def encode(self, epochs: Ints, windows: Ints) -> Messages:
-        # Doubles hold these whole numbers and their sums exactly, and let BLAS multiply them.
-        weights = np.empty((len(windows), self.sensor.states))
+        weights = np.empty((len(windows), self.sensor.states), np.float32)  # which holds them exactly
         tables = self.posterior.for_kernels()
         _find_weights(tables, kernel_input(windows, np.int32), Posterior.empty(tables), weights)
-        totals = weights @ self.costs.T.astype(float)
-        return Messages.from_fields(totals.argmin(axis=1), self._width)
+        rough_totals = weights @ self.costs.T.astype(np.float32)
+        cells = rough_totals.argmin(axis=1)
+        _settle_close_calls(weights, kernel_input(self.costs), rough_totals, cells)
+        return Messages.from_fields(cells, self._width)
 
     def decode(self, messages: Received) -> Floats:
         return (self.log_cells - np.log(self.prior))[messages.fields(self._width)]
@@ -93,6 +94,32 @@ def _find_weights(tables: PosteriorTables, windows: Ints, posterior: Posterior, 
         find_posterior(tables, windows[row], posterior)
         for x in range(weights.shape[1]):
             weights[row, x] = posterior.chances[x] + (1 << _WEIGHT_SHIFT - 1) >> _WEIGHT_SHIFT
+
+
+@compiled
+def _settle_close_calls(weights: Floats, costs: Ints, rough_totals: Floats, cells: Ints) -> None:
+    """The node sums every cell's total. Here that is needed only for those that BLAS could not rule out.
+
+    A sum of S products, none negative, is within S × 2^-24 of itself in single precision, in any order.
+    """
+    states = weights.shape[1]
+    for row in range(len(cells)):
+        rough = rough_totals[row]
+        within_reach = np.float32(rough[cells[row]] * (1 + states * 2.0**-22))
+        rivals = 0
+        for cell in range(len(rough)):
+            rivals += rough[cell] <= within_reach
+        if rivals == 1:
+            continue
+        least = 2**31
+        for cell in range(len(rough)):
+            if rough[cell] <= within_reach:
+                total = 0
+                for x in range(states):
+                    total += int(weights[row, x]) * costs[cell, x]
+                if total < least:
+                    least = total
+                    cells[row] = cell
 
 
 def _costs(log_cells: Floats) -> Ints:
