@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import wsn_sim
-from tests.rig import dotted, figures, lost
+from tests.rig import dotted, figures, lost, prepared
 from tests.shared import ROOT, SHARED, needs_shared
+from wsn_sim.simulation.engine import simulate
 
 QUIET = dotted(encoder__bits=4, encoder__send_fraction=0.15)
 
@@ -108,6 +109,13 @@ def test_the_room_survives_lost_frames_without_acks(logs):
     runs = [figures(logs["room"], **values, seed=seed) for seed in range(9)]
     assert runs[0]["frame_share"] <= 0.012
     assert np.median([run["information_lost"] for run in runs]) <= 0.03
+
+
+@needs_shared
+def test_weighted_stays_small_on_the_room_with_bits_to_spare(logs):
+    setup = prepared(logs["room"], encoder__scheme="weighted", encoder__bits=16)
+    assert max(each.cost.table_bytes for each in setup.design.schemes) <= 4096
+    assert simulate(setup).figures["information_lost"] <= 0.001
 
 
 @needs_shared

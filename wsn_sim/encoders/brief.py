@@ -41,6 +41,7 @@ class Brief:
     seed: np.random.SeedSequence
     draw: Callable[[], Sample]
     is_exhaustive: bool  # whether the sample lists every window that can occur
+    is_logged: bool  # whether it lists the distinct windows of a fitted model's training rows
     sample_key: Hashable  # names the sample, for the cache
     chain_key: Hashable  # likewise the chain, prior, target and epochs
     #: Where relays add messages: every kind of sensor's brief, for they must all share one H.

@@ -199,6 +199,7 @@ class _Designer:
                 "sample", sample_key, lambda: design_sample(model, kind, prior, windows, seed)
             ),
             is_exhaustive=is_listed(model, kind) and model.training is None,
+            is_logged=model.training is not None,
             sample_key=sample_key,
             chain_key=(self._request.run_key, site),
         )

@@ -11,6 +11,7 @@ from wsn_sim.encoders.trellis_words import MOST_RUN_SYMBOLS
 from wsn_sim.encoders.values import ValueCode
 
 _SHORT_RUN_SYMBOLS = 32  # shorter runs need fewer words, and waste more bits
+_WINDOWS_A_LEVEL = 2  # distinct ones, at the least
 _RANK_KEPT = 7 / 8  # at each try, so that a high rank needs few of them
 
 
@@ -27,7 +28,11 @@ def fitting_code(brief: Brief, values: Floats, bits: float, even_rank: int, widt
     """
     # With no hard cap given, slots and frames still need to know the longest message.
     max_bits = brief.settings.max_bits or math.ceil(2 * bits) + 8
-    usual = budget_code(values, bits, max_bits)
+    # A log seldom has enough distinct windows to repay long runs.
+    usual = budget_code(values, bits, max_bits, _SHORT_RUN_SYMBOLS if brief.is_logged else MOST_RUN_SYMBOLS)
+    # A code can learn a short log by heart. It is then large, and poor on new rows.
+    if brief.is_logged and _WINDOWS_A_LEVEL * usual.levels.counts.sum() > len(brief.sample.weights):
+        return None
     if _fits(brief, usual.rank, usual.table_bytes):
         return usual
 
