@@ -65,7 +65,10 @@ def export(scenario: str, set: list[str], out: str | None) -> None:
     loaded = _load(scenario, set)
     with _naming(scenario), Terminal() as terminal:
         result = wsn_sim.export(loaded, _folder(out, scenario, "export"), watcher=terminal)
-    print(f"Exported to {result.folder}")
+    keys = ("name", "scheme", "max_payload_bytes", "flash_bytes", "ram_bytes")
+    rows = [[str(node[key]) for key in keys] for node in result["nodes"]]
+    print_table(rows, ("Node", "Scheme", "Payload, bytes", "Flash, bytes", "RAM, bytes"))
+    print(*result["notes"], f"Guide: {result.folder / 'README.md'}", sep="\n")
 
 
 def serve(folder: str, device: list[str], start: str | None, state: str | None, **source: str | None) -> None:

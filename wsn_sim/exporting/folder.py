@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wsn_sim.exporting.nodes import nodes_of, refuse_model, refuse_network
-from wsn_sim.folders import Folder, file_hash, staged, write_json
+from wsn_sim.exporting.firmware import Firmware, render, vectors_source
+from wsn_sim.exporting.nodes import Node, nodes_of, refuse_model, refuse_network
+from wsn_sim.exporting.vectors import vectors_of
+from wsn_sim.folders import Folder, staged, write_json
 from wsn_sim.simulation.scenario import ScenarioLike, as_scenario
-from wsn_sim.simulation.setup import set_up
+from wsn_sim.simulation.setup import Setup, set_up
 from wsn_sim.simulation.world import model_of
 from wsn_sim.watcher import Watcher
 
 SUMMARY_FILE = "export.json"
 DESIGN_FILE = "network-design.npz"
-_APPLICATION_PORTS = 223  # LoRaWAN keeps port 0, and those from 224 up, for itself
+GUIDE_FILE = "README.md"
+_SLOWEST_LORAWAN_BYTES = 51  # of a payload at SF12 in Europe
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +41,54 @@ def export(
     """Design a scenario's network as `run` would, and write what its nodes and its server run from."""
     scenario = as_scenario(scenario, set)
     refuse_model(model_of(scenario), scenario.target)
-    with staged(Path(out), "export", (SUMMARY_FILE, DESIGN_FILE)) as scratch:
+    with staged(Path(out), "export", (SUMMARY_FILE, DESIGN_FILE, GUIDE_FILE)) as scratch:
         setup = set_up(scenario, watcher)
         refuse_network(setup)
+        nodes = nodes_of(setup)
+        firmware = Firmware(nodes, setup.plan.frame_format)
+        summary = _summary(setup, nodes, firmware)
+        texts = {f"firmware/{name}": source for name, source in firmware.sources().items()}
+        texts["test/wsn_vectors.c"] = vectors_source(vectors_of(setup, nodes))
+        texts[GUIDE_FILE] = render(GUIDE_FILE, node=nodes[0], period=scenario.period, notes=summary["notes"])
+        for name, text in texts.items():
+            (scratch / name).parent.mkdir(exist_ok=True)
+            (scratch / name).write_text(text, encoding="utf-8")
         setup.agreed.save(scratch / DESIGN_FILE)
-        summary = {
-            "period_s": scenario.period,
-            "deadline_s": scenario.deadline_s,
-            "port": 1 + int(file_hash(scratch / DESIGN_FILE), 16) % _APPLICATION_PORTS,
-            "state_names": setup.world.model.state_names,
-            "nodes": [
-                {
-                    "name": node.name,
-                    "channels": [{"name": each.name, "scale": each.scale} for each in node.channels],
-                }
-                for node in nodes_of(setup)
-            ],
-        }
         write_json(scratch / SUMMARY_FILE, summary)
     return Export(summary, Path(out))
+
+
+def _summary(setup: Setup, nodes: list[Node], firmware: Firmware) -> dict[str, Any]:
+    return {
+        "period_s": setup.scenario.period,
+        "deadline_s": setup.scenario.deadline_s,
+        "port": firmware.port,
+        "state_names": setup.world.model.state_names,
+        "nodes": [
+            {
+                "name": node.name,
+                "scheme": scheme,
+                "channels": [{"name": channel.name, "scale": channel.scale} for channel in node.channels],
+                **firmware.needs(node),
+            }
+            for node, scheme in zip(nodes, setup.design.names, strict=True)
+        ],
+        "notes": _notes(setup, nodes),
+    }
+
+
+def _notes(setup: Setup, nodes: list[Node]) -> list[str]:
+    """What a scenario may leave out, but a real node meets."""
+    notes = []
+    longest = max(node.frame_bytes for node in nodes)
+    if setup.scenario.network.radio != "lora" and longest > _SLOWEST_LORAWAN_BYTES:
+        notes.append(
+            f"A payload can take {longest} bytes, and LoRaWAN's slowest rate in Europe carries "
+            f"{_SLOWEST_LORAWAN_BYTES}. Export with `--set network.radio=lora` to design for its frames."
+        )
+    if any(node.sensor is not None and not node.sensor.can_miss for node in nodes):
+        notes.append(
+            "This design has no code for a missing reading, so a node passes over any epoch that has one. "
+            "Export with `--set model.missing=0.01` to have it send its other readings."
+        )
+    return notes

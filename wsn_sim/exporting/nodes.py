@@ -8,9 +8,13 @@ from wsn_sim.exporting.channels import Channel, log_channels, symbol_channels
 from wsn_sim.models.checks import Arrays
 from wsn_sim.models.hidden_log import LogSensors
 from wsn_sim.models.model import AnyModel
-from wsn_sim.models.sensors import SensorBank
+from wsn_sim.models.sensors import Sensor, SensorBank
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
+
+# With these, the lengths of frames in bits fit 16 bits, and sums over channels fit 32.
+MOST_FRAME_BYTES = 2000
+MOST_CHANNELS = 1000
 
 
 class Node(NamedTuple):
@@ -20,6 +24,8 @@ class Node(NamedTuple):
     every: int  # 0: it is off
     turn: int  # the epoch of a batch in which it sends
     channels: list[Channel]
+    sensor: Sensor | None  # None in a log with tolerances
+    frame_bytes: int  # its longest frame
 
 
 def refuse_model(model: AnyModel, target: str) -> None:
@@ -27,6 +33,10 @@ def refuse_model(model: AnyModel, target: str) -> None:
         raise InputError(
             "A linear system cannot be exported: its nodes work in floating point, and the firmware has "
             "only integers. Chains, fields and logs with tolerances can."
+        )
+    if model.sensors.window > MOST_CHANNELS:
+        raise InputError(
+            f"A node takes {model.sensors.window:,} readings an epoch; the limit is {MOST_CHANNELS:,}."
         )
 
 
@@ -46,7 +56,8 @@ def refuse_network(setup: Setup) -> None:
 
 def nodes_of(setup: Setup) -> list[Node]:
     design = setup.design
-    channels = _channels(setup.scenario, setup.world.model)
+    model = setup.world.model
+    channels = _channels(setup.scenario, model)
     return [
         Node(
             name=setup.plan.names[place.number],
@@ -55,9 +66,34 @@ def nodes_of(setup: Setup) -> list[Node]:
             every=int(design.every[place.number]),
             turn=setup.plan.topology.turns[place.number],
             channels=channels[place.number],
+            sensor=None if model.hidden.has_tolerances else cast(SensorBank, model.sensors)[place.number],
+            frame_bytes=_frame_bytes(setup, place.number),
         )
         for place in design.places()
     ]
+
+
+def _frame_bytes(setup: Setup, number: int) -> int:
+    plan = setup.plan
+    header_bytes = plan.frame_format.header.size_bytes
+    if setup.design.every[number] == 0:
+        return header_bytes
+    batch = plan.frame_format.batch
+    record_bits = int(plan.traffic.max_record_bits[number])
+    gap_bits = batch - 1
+    longest = header_bytes + -(-(batch * record_bits + gap_bits) // 8)
+    limit = min(longest, int(plan.radio.limit_bytes[number]))
+    if record_bits > 8 * (limit - header_bytes):
+        raise InputError(
+            f"A message of node {plan.names[number]} can take {record_bits} bits, so it would go in "
+            f"fragments of {limit} bytes, which the firmware does not make. Lower encoder.max_bits."
+        )
+    if limit > MOST_FRAME_BYTES:
+        raise InputError(
+            f"A frame of node {plan.names[number]} can take {limit:,} bytes, and the firmware makes up to "
+            f"{MOST_FRAME_BYTES:,}. Lower encoder.bits or network.batch."
+        )
+    return limit
 
 
 def _channels(scenario: Scenario, model: AnyModel) -> list[list[Channel]]:

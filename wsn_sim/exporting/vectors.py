@@ -1,0 +1,67 @@
+"""Test vectors: readings for each node, and the frames that the simulator's own nodes make of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wsn_sim.arrays import Ints
+from wsn_sim.exporting.nodes import Node
+from wsn_sim.models.model import Windows
+from wsn_sim.network.traffic import CarriedRecord
+from wsn_sim.simulation.senders import Senders
+from wsn_sim.simulation.setup import Setup
+from wsn_sim.simulation.world import READINGS_STREAM, stream
+from wsn_sim.tolerance.counts import to_counts
+from wsn_sim.wire import FrameWriter, Records
+
+_USUAL_EPOCHS = 400
+_MOST_EPOCHS = 2000  # they must fit a small part's flash beside the firmware
+
+
+class Vector(NamedTuple):
+    readings: Ints  # (epochs, channels)
+    frames: list[list[bytes]]  # of each epoch
+
+
+def vectors_of(setup: Setup, nodes: list[Node]) -> list[Vector]:
+    """From the start of the scenario's own run. They stop before its end, where a simulated node flushes."""
+    model = setup.world.model
+    longest_wait = max(setup.plan.frame_format.batch + node.scheme.pace.reach_epochs for node in nodes)
+    wanted = int(np.clip(2 * longest_wait, _USUAL_EPOCHS, _MOST_EPOCHS))
+    count = max(min(wanted, setup.world.epochs - int(setup.design.every.max())), 1)
+    [recording] = model.recordings([count], stream(setup.scenario.seed, 0, READINGS_STREAM))
+    records = Senders(setup).records(np.arange(count), recording.readings)
+    writer = FrameWriter(setup.plan.frame_format)
+    return [
+        Vector(
+            readings_of(node, model.sensors.windows_of(node.place.number, recording.readings)),
+            list(_frames(node, records, writer, setup.plan.frame_format.batch))[:count],
+        )
+        for node in nodes
+    ]
+
+
+def readings_of(node: Node, windows: Windows) -> Ints:
+    """What the firmware is handed, where the simulator's node is handed these windows (n, C)."""
+    if node.sensor is None:
+        return to_counts(windows, np.array([channel.scale for channel in node.channels]))
+    columns = zip(node.channels, windows.T, strict=True)
+    return np.column_stack([channel.readings_of(symbols) for channel, symbols in columns])
+
+
+def _frames(node: Node, records: Records, writer: FrameWriter, batch: int) -> Iterator[list[bytes]]:
+    number = node.place.number
+    sent = np.flatnonzero(records.bits[:, number] >= 0)
+    values = dict(zip(sent.tolist(), records.values(sent, np.full(len(sent), number)), strict=True))
+    waiting = []
+    for epoch in range(len(records.bits)):
+        if epoch in values:
+            message_bits = int(records.payload_bits[epoch, number])
+            bits = int(records.bits[epoch, number])
+            waiting.append(CarriedRecord(0, epoch, number, message_bits, values[epoch], bits, message_bits))
+        if epoch % batch == node.turn:
+            yield [frame.data for frame in writer.frames(number, waiting, node.frame_bytes)]
+            waiting = []
+        else:
+            yield []
