@@ -51,7 +51,7 @@ class Firmware:
         self.sizes = {
             "NODES": len(nodes),
             "MAX_CHANNELS": max(len(node.channels) for node in nodes),
-            "MAX_PAYLOAD": max(node.frame_bytes for node in nodes),
+            "MAX_PAYLOAD": max(2, *(node.frame_bytes for node in nodes)),  # gcc warns of a header alone
             "MAX_MESSAGE": max(-(-node.scheme.size.max_bits // 8) if node.every else 0 for node in nodes)
             or 1,
             "BATCH": frame_format.batch,
