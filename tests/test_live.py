@@ -26,7 +26,7 @@ LORA = {"network.radio": "lora"}
 CHAINS = {
     "raw": {"encoder.scheme": "raw"},
     "codebook": {"encoder.scheme": "codebook", "encoder.bits": 3},
-    "floats": {"encoder.scheme": "weighted", "encoder.rank": 2, "encoder.bits_per_value": 32},
+    "even values": {"encoder.scheme": "weighted", "encoder.rank": 2, "encoder.bits_per_value": 6},
     "gate": {"encoder.scheme": "codebook", "encoder.bits": 3, "encoder.send_fraction": 0.3},
     "sampling gate": {"encoder.scheme": "raw", "encoder.send_fraction": 0.3, "encoder.every": 3},
     "triggered": {"encoder.scheme": "triggered", "encoder.send_fraction": 0.2},
