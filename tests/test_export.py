@@ -193,6 +193,13 @@ def test_readings_are_binned_as_fit_bins_values(edges):
     assert (np.searchsorted(channel.thresholds, readings, side="right") == expected).all()
 
 
+def test_vectors_avoid_a_bin_that_no_reading_falls_in():
+    channel = binned_channel("any", 4, np.array([1e-18, 2e-18, 5.0]))
+    symbols = channel.reachable(np.repeat(np.arange(4), 2))
+    assert symbols.tolist() == [0, 0, 2, 2, 2, 2, 3, 3]
+    assert (np.searchsorted(channel.thresholds, channel.readings_of(symbols), side="right") == symbols).all()
+
+
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [

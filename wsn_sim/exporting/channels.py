@@ -22,6 +22,13 @@ class Channel(NamedTuple):
     symbols: int | None = None  # None in a log with tolerances, whose readings are not binned
     thresholds: Ints | None = None  # the least reading of each symbol from 1 up. None: it is the symbol
 
+    def reachable(self, symbols: Ints) -> Ints:
+        """No reading falls in a bin that is narrower than a count, so its symbol gives way to a later one."""
+        if self.thresholds is None:
+            return symbols
+        later = np.searchsorted(self.thresholds, self.thresholds[np.maximum(symbols - 1, 0)], side="right")
+        return np.where(symbols > 0, later, symbols)
+
     def readings_of(self, symbols: Ints) -> Ints:
         """A reading for each symbol: in turn the least and the greatest that it stands for."""
         readings = symbols

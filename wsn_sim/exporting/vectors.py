@@ -31,11 +31,15 @@ def vectors_of(setup: Setup, nodes: list[Node]) -> list[Vector]:
     wanted = int(np.clip(2 * longest_wait, _USUAL_EPOCHS, _MOST_EPOCHS))
     count = max(min(wanted, setup.world.epochs - int(setup.design.every.max())), 1)
     [recording] = model.recordings([count], stream(setup.scenario.seed, 0, READINGS_STREAM))
-    records = Senders(setup).records(np.arange(count), recording.readings)
+    readings = recording.readings.copy()
+    for node in nodes:
+        for slot, channel in enumerate(node.channels):
+            readings[:, node.place.number, slot] = channel.reachable(readings[:, node.place.number, slot])
+    records = Senders(setup).records(np.arange(count), readings)
     writer = FrameWriter(setup.plan.frame_format)
     return [
         Vector(
-            readings_of(node, model.sensors.windows_of(node.place.number, recording.readings)),
+            readings_of(node, model.sensors.windows_of(node.place.number, readings)),
             list(_frames(node, records, writer, setup.plan.frame_format.batch))[:count],
         )
         for node in nodes
