@@ -224,7 +224,7 @@ def test_an_interrupted_run_leaves_earlier_results_whole(folder, stop):
         "epochs=20000000",
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while not list(folder.glob("out/*/epochs.parquet")) and process.poll() is None:
+        while not list(folder.glob("out/*/*/*.arrow")) and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]

@@ -180,7 +180,8 @@ def test_dask_gives_the_same_results_and_refuses_other_code(scenario, tmp_path):
 
         out = tmp_path / "out"
         wsn_sim.compare(scenario, {"encoder.scheme": ["raw", "thesis"]}, out, scheduler=address)
-        assert [len(path.read_text().split("\n[")) - 1 for path in out.glob(".runs/*")] == [4, 4]
+        # The third design is the reference that sends on change.
+        assert [len(path.read_text().split("\n[")) - 1 for path in out.glob(".runs/*")] == [4, 4, 4]
 
         other = shutil.copytree(Path(wsn_sim.__file__).parent, tmp_path / "other/wsn_sim")
         (other / "added.py").write_text("DIFFERENT = True\n")
