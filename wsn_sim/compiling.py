@@ -16,6 +16,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+from wsn_sim.arrays import Floats, Ints
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
@@ -54,3 +56,9 @@ compiled = _compiler(forceinline=True)
 inner = _compiler(no_cpython_wrapper=True, forceinline=True)  # called only from compiled functions
 in_order = _compiler(no_cpython_wrapper=True, fastmath={"contract"})  # inner, with arithmetic as written
 allocating = _compiler(_nrt=True)  # may make arrays, or call library code that does
+
+
+@inner
+def copy_into(source: Floats | Ints, target: Floats | Ints) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]

@@ -130,3 +130,8 @@ MilliampHours = Annotated[float, PlainValidator(CHARGE.parse), _AS_WRITTEN]
 Coulombs = Annotated[float, PlainValidator(SMALL_CHARGE.parse), _AS_WRITTEN]
 Dbm = Annotated[float, PlainValidator(POWER_LEVEL.parse), _AS_WRITTEN]
 Decibels = Annotated[float, PlainValidator(GAIN.parse), _AS_WRITTEN]
+
+
+def divide_up(numerator: int, denominator: int) -> int:
+    """The ceiling of a ratio, exact where a float would not be."""
+    return -(-numerator // denominator)

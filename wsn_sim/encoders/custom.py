@@ -12,7 +12,6 @@ from wsn_sim.encoders.holding import HeldEvidence, Mirror
 from wsn_sim.encoders.messages import SILENT, Messages, Received
 from wsn_sim.encoders.scheme import (
     EMPTY_RECORD,
-    NEARLY_ALWAYS,
     MessageSize,
     NodeCost,
     NodeEnd,
@@ -132,7 +131,7 @@ class Custom(Scheme):
     def pace(self) -> Pace:
         if self.send_share == 1 and not self.heartbeat_epochs:
             return Pace()
-        return Pace(min(max(self.send_share, _LEAST_SEND_SHARE), NEARLY_ALWAYS), self.heartbeat_epochs)
+        return Pace.with_silences(max(self.send_share, _LEAST_SEND_SHARE), self.heartbeat_epochs)
 
     @property
     def listeners(self) -> tuple[str, ...]:

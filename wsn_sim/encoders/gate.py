@@ -23,7 +23,6 @@ from wsn_sim.encoders.messages import SILENT, Messages, Received
 from wsn_sim.encoders.posterior import Posterior, PosteriorTables, find_posterior
 from wsn_sim.encoders.scheme import (
     EMPTY_RECORD,
-    NEARLY_ALWAYS,
     MessageSize,
     NodeCost,
     NodeEnd,
@@ -175,7 +174,7 @@ class Gated(Scheme):
     @property
     def pace(self) -> Pace:
         heartbeats = self.every / self.heartbeat_epochs if self.heartbeat_epochs else 0
-        return Pace(min(self.allowance + heartbeats, NEARLY_ALWAYS), self.heartbeat_epochs)
+        return Pace.with_silences(self.allowance + heartbeats, self.heartbeat_epochs)
 
     @property
     def sum_code(self) -> ValueCode | None:

@@ -12,7 +12,6 @@ from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.pacing import KEEP_SILENT, SEND_NEWS, Pacing, decide, new_pacer
 from wsn_sim.encoders.raw import Raw
 from wsn_sim.encoders.scheme import (
-    NEARLY_ALWAYS,
     MessageSize,
     NodeCost,
     NodeEnd,
@@ -47,9 +46,7 @@ class OnChange(Scheme):
 
     @property
     def pace(self) -> Pace:
-        return Pace(
-            send_share=min(self.send_share, NEARLY_ALWAYS), heartbeat_epochs=self.pacing.heartbeat_epochs
-        )
+        return Pace.with_silences(self.send_share, self.pacing.heartbeat_epochs)
 
     @property
     def mirror(self) -> Mirror:

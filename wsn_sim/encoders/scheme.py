@@ -58,6 +58,11 @@ class Pace(NamedTuple):
     reach_epochs: int = 0  # how many epochs before its own a message may tell of
     overtime_epochs: int = 0  # after a run's last, with no readings, in which it may send what is waiting
 
+    @classmethod
+    def with_silences(cls, send_share: float, heartbeat_epochs: int) -> "Pace":
+        """Of a node that may stay silent, however often it spoke on design readings."""
+        return cls(min(send_share, NEARLY_ALWAYS), heartbeat_epochs)
+
 
 class NodeEnd(Protocol):
     def encode(self, epochs: Ints, windows: Windows) -> Messages:

@@ -40,7 +40,6 @@ from wsn_sim.encoders.listing import Listing
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.pacing import KEEP_SILENT, SEND_NEWS, Pacing, decide, new_pacer
 from wsn_sim.encoders.scheme import (
-    NEARLY_ALWAYS,
     MessageSize,
     NodeCost,
     NodeEnd,
@@ -108,9 +107,7 @@ class Triggered(Scheme):
 
     @property
     def pace(self) -> Pace:
-        return Pace(
-            send_share=min(self.send_share, NEARLY_ALWAYS), heartbeat_epochs=self.pacing.heartbeat_epochs
-        )
+        return Pace.with_silences(self.send_share, self.pacing.heartbeat_epochs)
 
     def node_end(self, place: Place) -> NodeEnd:
         return TriggeredNode(self)

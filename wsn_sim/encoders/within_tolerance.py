@@ -19,6 +19,7 @@ from wsn_sim.tolerance.neighbours import JointModel
 from wsn_sim.tolerance.sender import Sender
 from wsn_sim.tolerance.tables import NodeDesign
 from wsn_sim.tolerance.tracking import ANCHOR, KNOWN_COLUMNS, MARGIN, VALUE
+from wsn_sim.units import divide_up
 
 # Even raw readings are not sent in an epoch that has none.
 _MOST_SEND_SHARE = 0.9999
@@ -84,7 +85,7 @@ class _ToleranceNode:
         scheme = self._scheme
         last_row = (scheme.run_epochs - 1 - int(epochs[0])) // scheme.every
         bits, data = self._sender.encode(to_counts(windows, scheme.scales), last_row)
-        return Messages(bits, data[:, : -(-bits.max() // 8)])
+        return Messages(bits, data[:, : divide_up(bits.max(), 8)])
 
 
 @dataclass(frozen=True, eq=False)

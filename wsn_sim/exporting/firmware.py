@@ -12,6 +12,7 @@ from wsn_sim.exporting.constants import NULL, Constants, Value, struct
 from wsn_sim.exporting.nodes import Node
 from wsn_sim.exporting.programs import Program, program_of
 from wsn_sim.exporting.vectors import Vector
+from wsn_sim.units import divide_up
 from wsn_sim.wire import FrameFormat
 from wsn_sim.wire.records import NO_ENDS
 
@@ -52,7 +53,7 @@ class Firmware:
             "NODES": len(nodes),
             "MAX_CHANNELS": max(len(node.channels) for node in nodes),
             "MAX_PAYLOAD": max(2, *(node.frame_bytes for node in nodes)),  # gcc warns of a header alone
-            "MAX_MESSAGE": max(-(-node.scheme.size.max_bits // 8) if node.every else 0 for node in nodes)
+            "MAX_MESSAGE": max(divide_up(node.scheme.size.max_bits, 8) if node.every else 0 for node in nodes)
             or 1,
             "BATCH": frame_format.batch,
             **{name: max(each.sizes.get(name, 0) for each in self._programs) for name in _SCHEME_SIZES},

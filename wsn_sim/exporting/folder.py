@@ -9,13 +9,13 @@ from wsn_sim.exporting.firmware import Firmware, render, vectors_source
 from wsn_sim.exporting.nodes import Node, nodes_of, refuse_model, refuse_network
 from wsn_sim.exporting.vectors import vectors_of
 from wsn_sim.folders import Folder, staged, write_json
+from wsn_sim.simulation.results import DESIGN_FILE
 from wsn_sim.simulation.scenario import ScenarioLike, as_scenario
 from wsn_sim.simulation.setup import Setup, set_up
 from wsn_sim.simulation.world import model_of
 from wsn_sim.watcher import Watcher
 
 SUMMARY_FILE = "export.json"
-DESIGN_FILE = "network-design.npz"
 GUIDE_FILE = "README.md"
 _SLOWEST_LORAWAN_BYTES = 51  # of a payload at SF12 in Europe
 

@@ -11,6 +11,7 @@ from wsn_sim.models.model import AnyModel
 from wsn_sim.models.sensors import Sensor, SensorBank
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
+from wsn_sim.units import divide_up
 
 # With these, the lengths of frames in bits fit 16 bits, and sums over channels fit 32.
 MOST_FRAME_BYTES = 2000
@@ -81,7 +82,7 @@ def _frame_bytes(setup: Setup, number: int) -> int:
     batch = plan.frame_format.batch
     record_bits = int(plan.traffic.max_record_bits[number])
     gap_bits = batch - 1
-    longest = header_bytes + -(-(batch * record_bits + gap_bits) // 8)
+    longest = header_bytes + divide_up(batch * record_bits + gap_bits, 8)
     limit = min(longest, int(plan.radio.limit_bytes[number]))
     if record_bits > 8 * (limit - header_bytes):
         raise InputError(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
-from wsn_sim.compiling import compiled, inner
+from wsn_sim.compiling import compiled, copy_into, inner
 from wsn_sim.inference.chain import Chain
 from wsn_sim.inference.recursion import Beliefs, Steps, Trace, advance, sweep
 
@@ -94,18 +94,12 @@ class LinearRecursion:
 
 
 @inner
-def _copy(source: Floats, target: Floats) -> None:
-    for x in range(len(source)):
-        target[x] = source[x]
-
-
-@inner
 def _take_evidence(block: _Block, row: int, taken: int, evidence: Floats) -> tuple[int, int]:
     """Put what one deadline knows in the ring. Returns the oldest epoch changed, and the late rows taken."""
     late = block.late
     epoch = block.first + row
     oldest = epoch
-    _copy(block.on_time[row], evidence[epoch % len(evidence), 0])
+    copy_into(block.on_time[row], evidence[epoch % len(evidence), 0])
     while taken < len(late.epochs) and late.known_at[taken] <= epoch:
         place = late.epochs[taken] % len(evidence)
         for x in range(evidence.shape[2]):
@@ -133,13 +127,13 @@ def _filter(
         for t in range(oldest, epoch + 1):
             here = t % ring
             after = (t + 1) % ring
-            _copy(priors.plain[here], priors.plain[after])
-            _copy(priors.deep[here, 0], priors.deep[after, 0])
-            _copy(priors.deep[here, 1], priors.deep[after, 1])
+            copy_into(priors.plain[here], priors.plain[after])
+            copy_into(priors.deep[here, 0], priors.deep[after, 0])
+            copy_into(priors.deep[here, 1], priors.deep[after, 1])
             belief = Beliefs(priors.plain[after : after + 1], priors.deep[after : after + 1])
             sweep(steps, schedule, t, belief, evidence[here : here + 1], step, ())
-        _copy(step.filtered[0, 0], answers.filtered[row])
-        _copy(priors.plain[(epoch + 1) % ring], answers.predicted[row])
+        copy_into(step.filtered[0, 0], answers.filtered[row])
+        copy_into(priors.plain[(epoch + 1) % ring], answers.predicted[row])
         answers.impossible[row] = step.scales[1, 0, 0] == 0
 
 
@@ -165,4 +159,4 @@ def _shift(
             for x in range(shifts.shape[1]):
                 filtered[0, x] = evidence[here, 0, x] + memory * shifts[here, x]
             advance(steps, schedule[min(t, len(schedule) - 1)], filtered, shifts[after : after + 1], ())
-        _copy(shifts[(epoch + 1) % ring], answers.predicted[row])
+        copy_into(shifts[(epoch + 1) % ring], answers.predicted[row])

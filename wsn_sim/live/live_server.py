@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from wsn_sim.errors import InputError
-from wsn_sim.exporting.folder import DESIGN_FILE, SUMMARY_FILE
+from wsn_sim.exporting.folder import SUMMARY_FILE
 from wsn_sim.folders import Folder, file_hash, read_json
 from wsn_sim.live.devices import Cadence, Device, Placed
 from wsn_sim.live.estimates import estimates_table
@@ -22,6 +22,7 @@ from wsn_sim.live.state import Progress, read_state, write_state
 from wsn_sim.live.timeline import CLOCK_ERROR_NS, Limits, Timeline
 from wsn_sim.live.uplinks import Reason, Uplink, given_time_ns, nanoseconds, parse, time_text
 from wsn_sim.server import NetworkDesign, Server
+from wsn_sim.simulation.results import DESIGN_FILE
 from wsn_sim.watcher import Watcher
 from wsn_sim.wire import FRAME_COUNTS, NO_COUNTER
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.models.hidden import Hidden, States
+from wsn_sim.units import divide_up
 
 Windows = NDArray[Any]  # readings, with one epoch's window on the last axis
 _STRETCHES = 8
@@ -104,4 +105,4 @@ AnyModel = Model[Hidden, Sensors]
 
 def stretches(rows: Windows, most: int) -> Windows:
     """About `most` rows in a few stretches. Spread out, they see more of a log than its start would."""
-    return np.concatenate([part[: -(-most // _STRETCHES)] for part in np.array_split(rows, _STRETCHES)])
+    return np.concatenate([part[: divide_up(most, _STRETCHES)] for part in np.array_split(rows, _STRETCHES)])

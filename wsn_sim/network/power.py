@@ -10,8 +10,8 @@ from wsn_sim.network.boards import MA, Board
 from wsn_sim.network.meter import RadioStates, Usage
 from wsn_sim.network.settings import EnergySettings
 from wsn_sim.network.site import Site
-from wsn_sim.network.timing import SECONDS_PER_DAY, divide_up
-from wsn_sim.units import TICKS_PER_SECOND
+from wsn_sim.network.timing import SECONDS_PER_DAY
+from wsn_sim.units import TICKS_PER_SECOND, divide_up
 
 _SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
 _COULOMBS_PER_MAH = 3.6

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wsn_sim.errors import InputError
 from wsn_sim.network.spec import NetworkSpec
-from wsn_sim.units import TICKS_PER_SECOND, ticks
+from wsn_sim.units import TICKS_PER_SECOND, divide_up, ticks
 
 SECONDS_PER_DAY = 86_400
 # Times are kept in 64-bit arrays.
@@ -79,8 +79,3 @@ def time_text(duration_ticks: float) -> str:
     step = 10 ** max(len(str(whole)) - 3, 0)
     seconds = divide_up(whole, step) * step / TICKS_PER_SECOND
     return f"{seconds:g} s" if seconds >= 1 or not seconds else f"{1000 * seconds:g} ms"
-
-
-def divide_up(numerator: int, denominator: int) -> int:
-    """The ceiling of a ratio, exact where a float would not be."""
-    return -(-numerator // denominator)

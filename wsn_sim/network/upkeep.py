@@ -11,8 +11,7 @@ from wsn_sim.network.meter import Usage
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.routing import Routes
 from wsn_sim.network.station import Alarm, Station
-from wsn_sim.network.timing import divide_up
-from wsn_sim.units import TICKS_PER_SECOND, ticks
+from wsn_sim.units import TICKS_PER_SECOND, divide_up, ticks
 
 _BEFORE_EVERY_NODE: Any = -(2**62)
 # A battery that is nearly flat is looked at this often in a period.

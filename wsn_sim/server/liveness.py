@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
-from wsn_sim.compiling import compiled, inner
+from wsn_sim.compiling import compiled, copy_into, inner
 from wsn_sim.encoders.gate import MESSAGE_CREDIT, level_at
 from wsn_sim.server.delivery import (
     OLDEST_AGE,
@@ -202,13 +202,13 @@ def _follow(
             _weigh_junctions(tree, belief.down, scratch)
             out.weighings.known_at[made] = now
             out.weighings.epochs[made] = now - age
-            _copy(scratch.products[-1], out.weighings.chances[made])
+            copy_into(scratch.products[-1], out.weighings.chances[made])
             made += 1
             if age == settled_age:
-                _copy(scratch.if_up, scratch.settled_if_up)
+                copy_into(scratch.if_up, scratch.settled_if_up)
             if age == 0:
-                _copy(scratch.doubts, out.doubts[row])
-                _copy(scratch.levels, out.levels[row])
+                copy_into(scratch.doubts, out.doubts[row])
+                copy_into(scratch.levels, out.levels[row])
         _suspect_the_silent(belief.down, scratch)
         _doubt_the_cut_off(tree, belief.down, scratch, out.doubts[row], out.cut_off[row])
     return made
@@ -342,9 +342,3 @@ def _doubt_the_cut_off(tree: _Tree, down: Floats, scratch: _Scratch, doubts: Flo
         further_up = scratch.cut_off[tree.above[sensor] - sensors]
         doubts[sensor] += (1 - doubts[sensor]) * further_up
         cut_off[sensor] = down[sensor] + (1 - down[sensor]) * further_up
-
-
-@inner
-def _copy(source: Floats | Ints, target: Floats | Ints) -> None:
-    for place in range(len(source)):
-        target[place] = source[place]

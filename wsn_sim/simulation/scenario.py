@@ -17,7 +17,7 @@ from wsn_sim.limits import MAX_EPOCHS, MAX_REPLICATIONS
 from wsn_sim.models.settings import ModelSettings
 from wsn_sim.network.settings import EnergySettings, FaultSettings, NetworkSettings
 from wsn_sim.settings import Section
-from wsn_sim.units import POSITIVE, TIME, Seconds, ticks
+from wsn_sim.units import POSITIVE, TIME, Seconds, divide_up, ticks
 
 DEFAULT_EPOCHS = 1000
 _DEFAULTS: Any = {}  # a section that is left out
@@ -135,7 +135,7 @@ class Scenario(Section):
         count = (
             self.warmup
             if isinstance(self.warmup, int)
-            else -(-ticks(self.warmup) // max(ticks(self.period), 1))
+            else divide_up(ticks(self.warmup), max(ticks(self.period), 1))
         )
         if count >= epochs:
             raise InputError(f"warmup takes {count:,} epochs, and the run has only {epochs:,}.")

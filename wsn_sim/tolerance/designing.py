@@ -20,6 +20,7 @@ from wsn_sim.tolerance.tables import (
     NODE,
     NodeDesign,
 )
+from wsn_sim.units import divide_up
 
 Rule = Literal["forecast", "on_change", "raw"]
 
@@ -124,10 +125,10 @@ def _patience(counts: Ints, bounds: Ints) -> int:
 
 def _set_silences(design: NodeDesign, shortest: int, longest: int) -> None:
     """The largest backoff must promise the longest silence, so the shortest may have to grow."""
-    doublings = (-(-longest // shortest) - 1).bit_length()
+    doublings = (divide_up(longest, shortest) - 1).bit_length()
     backoff_bits = min(doublings.bit_length(), _MOST_BACKOFF_BITS)
     design.node["backoff_bits"] = backoff_bits
-    design.node["shortest_silence"] = max(shortest, -(-longest // 2 ** (2**backoff_bits - 1)))
+    design.node["shortest_silence"] = max(shortest, divide_up(longest, 2 ** (2**backoff_bits - 1)))
     design.node["longest_silence"] = longest
     # Where every message is due by the deadline of its first epoch, a lost one needs no counter to show it.
     design.node["counter_bits"] = _COUNTER_BITS if longest > design.setting("span") else 0

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wsn_sim.arrays import Bytes
+from wsn_sim.units import divide_up
 
 Record = Any  # one element of an array of these types; compiled code reads its fields as attributes
 Records = NDArray[Any]
@@ -140,7 +141,7 @@ class NodeDesign:
 
     @property
     def max_bytes(self) -> int:
-        return -(-self.setting("max_bits") // 8)
+        return divide_up(self.setting("max_bits"), 8)
 
 
 class Paths(NamedTuple):

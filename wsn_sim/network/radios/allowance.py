@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wsn_sim.network.timing import SECONDS_PER_DAY, divide_up
-from wsn_sim.units import TICKS_PER_SECOND
+from wsn_sim.network.timing import SECONDS_PER_DAY
+from wsn_sim.units import TICKS_PER_SECOND, divide_up
 
 HOUR_TICKS = 3600 * TICKS_PER_SECOND
 DAY_TICKS = SECONDS_PER_DAY * TICKS_PER_SECOND

@@ -25,8 +25,8 @@ from wsn_sim.network.radios.tsch_timetable import TimetablePlanner
 from wsn_sim.network.radios.tsch_upkeep import Recurrence, TschUpkeep
 from wsn_sim.network.site import Site
 from wsn_sim.network.station import Station
-from wsn_sim.network.timing import divide_up, time_text
-from wsn_sim.units import ticks
+from wsn_sim.network.timing import time_text
+from wsn_sim.units import divide_up, ticks
 from wsn_sim.wire import Frame
 
 # Links are planned as if they delivered at least this share, as routing would otherwise drop them.

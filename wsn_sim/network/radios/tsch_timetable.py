@@ -10,7 +10,7 @@ from wsn_sim.network.load import Load
 from wsn_sim.network.radios.base import UNLIMITED
 from wsn_sim.network.radios.tsch_schedule import Scheduler, Turn
 from wsn_sim.network.site import Site
-from wsn_sim.network.timing import divide_up
+from wsn_sim.units import divide_up
 
 # Spare slots are cut to these shares of what is wanted, in turn, until the deadline is met.
 _SPARE_SHARES = (1, 2 / 3, 1 / 3, 0)

@@ -11,8 +11,7 @@ from wsn_sim.network.radios.oqpsk import BYTE_TICKS
 from wsn_sim.network.radios.tsch_slots import ACK_BYTES, BEACON_BYTES, KEEP_ALIVE_BYTES, Slot
 from wsn_sim.network.site import Site
 from wsn_sim.network.station import Station
-from wsn_sim.network.timing import divide_up
-from wsn_sim.units import ticks
+from wsn_sim.units import divide_up, ticks
 
 
 @dataclass(frozen=True, slots=True)
