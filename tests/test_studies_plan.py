@@ -181,6 +181,24 @@ def test_a_lifetime_alone_asks_for_the_least_error_that_lasts():
     assert "limit on lifetime binds" in plan(min_lifetime="900 years", set=lora).binding
 
 
+@pytest.mark.parametrize(
+    "network",
+    [{"radio": "lora", "spreading_factor": 11, "channels": 8}, {"radio": "link", "daily_frames": 1000}],
+)
+def test_a_short_run_cannot_live_on_the_allowance_that_nodes_start_with(network):
+    short = {"network": network, "period": "30 s", "epochs": 40}
+    raw = wsn_sim.run(SMALL, set=short)
+    assert raw["messages_late"] == 0 and raw["information_lost"] < 0.2
+    busiest_s = raw.nodes["transmit_s"].max()
+    expected = busiest_s / (40 * 30) / 0.01 if network["radio"] == "lora" else 2880 / 1000
+    assert raw["allowance_share"] == pytest.approx(expected) and expected > 2
+
+    best = plan(max_latency="1 min", set=short).best
+    day = wsn_sim.run(best, set={"epochs": 2880, "replications": 1})
+    assert 0.5 < day["allowance_share"] <= 1.05 and day["latency_p50_s"] <= 60
+    assert "hourly or daily allowance" in plan(max_lost=0.01, set=short).binding
+
+
 def test_a_lossy_link_binds_information_and_cannot_pass_latency_by_omission():
     lossy = {"network.loss": 0.7, "epochs": 100}
     result = plan(max_lost=0.01, set=lossy)

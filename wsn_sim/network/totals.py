@@ -25,6 +25,7 @@ class Totals:
     energy_by_state_j: dict[str, float]  # sums to energy_j
     lifetime_days: float | None
     frame_cost: float  # the price of all frames, on a link that has one
+    allowance_share: float | None  # the busiest node's, on a radio with an hourly or daily limit
 
 
 def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> Totals:
@@ -48,6 +49,7 @@ def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> To
     on_battery = [row for row in rows if row["power"] == "battery"]
     uses = plan.power.joules(0, Usage())
     by_use = {use: float(sum(row[f"{use}_j"] for row in on_battery)) for use in uses}
+    allowance_shares = [plan.radio.allowance_share(usage) for usage in usages if usage.billed_ticks]
     return Totals(
         nodes={column: [row[column] for row in rows] for column in rows[0]},
         own_frames=sum(usage.own_frames for usage in usages),
@@ -58,6 +60,7 @@ def add_up(plan: NetworkPlan, stations: Sequence[Station], upkeep: Upkeep) -> To
         energy_by_state_j=by_use,
         lifetime_days=min((row["lifetime_days"] for row in on_battery), default=None),
         frame_cost=sum(usage.paid for usage in usages),
+        allowance_share=max((share for share in allowance_shares if share is not None), default=None),
     )
 
 

@@ -155,6 +155,7 @@ MEASURES = {
     "energy_j": Measure("Battery energy", joules),
     "lifetime_days": Measure("Lifetime", days),
     "frame_cost": Measure("Price of the frames", number),
+    "allowance_share": Measure("Use of the radio's allowance", percent),
 }
 
 

@@ -119,6 +119,7 @@ class Tally(Observer):
             "energy_j": totals.energy_j,
             "lifetime_days": totals.lifetime_days,
             "frame_cost": totals.frame_cost,
+            "allowance_share": totals.allowance_share,
         }
 
     def _warning_figures(self) -> Figures:

@@ -50,8 +50,8 @@ class Limit:
         """1 or less where the limit is met. If `cautious`, at the worse end of the 95% interval."""
         if not row.figures:
             return math.inf
-        value = row.figures[self.figure]
-        if value is None:  # an error that nobody measured; or no battery to run out
+        value = row.figures.get(self.figure)
+        if value is None:  # an error that nobody measured; or no battery or allowance to run out
             return math.inf if self.is_on_error else 0.0
         return self._ratio(self.worst(row) if cautious else value)
 
@@ -91,6 +91,10 @@ class MostLatency(Limit):
         return super().ratio(row, cautious=cautious) if delivers(row) else math.inf
 
 
+class MostAllowance(Limit):
+    is_on_error = False
+
+
 class LeastLifetime(Limit):
     is_on_error = False
     unit = " days"
@@ -104,6 +108,10 @@ class LeastLifetime(Limit):
         return self.bound / max(value, _ROUNDING)
 
 
+#: A node starts with its whole hourly or daily allowance, so a short run can send more than a long one.
+#: Every plan therefore has this limit, beside those that were asked for.
+ALLOWANCE = MostAllowance("allowance_share", "use of the radio's hourly or daily allowance", 1.0)
+
 _LIMITS = {
     "max_lost": (Limit, "information_lost", "information lost"),
     "min_accuracy": (LeastShare, "accuracy", "accuracy"),
@@ -116,7 +124,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Goal:
-    limits: list[Limit]
+    asked: list[Limit]
     cost_figure: str | None  # what is minimised; None for the error
 
     @classmethod
@@ -137,6 +145,10 @@ class Goal:
         if minimize not in (*COSTS, "error"):
             raise InputError(f"minimize is {minimize!r}: it should be one of {', '.join(COSTS)}, error.")
         return cls(limits, COSTS.get(minimize))
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [*self.asked, ALLOWANCE]
 
     def objective_figure(self, row: Row) -> str:
         return self.cost_figure or error_figure(row)

@@ -17,7 +17,7 @@ from wsn_sim.simulation.summary import mean_breakdowns, provenance
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import write_csv
 from wsn_sim.studies import verdict
-from wsn_sim.studies.goal import DAY_S, Goal, error_figure
+from wsn_sim.studies.goal import ALLOWANCE, DAY_S, Goal, error_figure
 from wsn_sim.studies.rows import Row, results_table, study_json
 from wsn_sim.studies.runner import Runner
 from wsn_sim.studies.sampling import SEARCH_REPLICATIONS, Sampler
@@ -157,7 +157,7 @@ class Planner:
             "minimize": goal.objective_figure(sample),
             "error": error_figure(sample),
             "limits": {"information_lost": None, "latency_p95_s": None}
-            | {limit.figure: limit.bound for limit in goal.limits},
+            | {limit.figure: limit.bound for limit in goal.asked},
             "best": confirmed and confirmed.evidence.as_json(),
             "nodes": confirmed and _node_duties(confirmed.row, self._facts),
             "baseline": raw.as_json() if raw.figures else None,
@@ -181,6 +181,8 @@ class Planner:
                     "frontier": row in frontier,
                     "chosen": trial is chosen,
                 }
+                if row.figures and ALLOWANCE.ratio(row) > 1:
+                    row.notes.append("It sends more than the radio's hourly or daily allowance can keep up.")
                 if is_within and not qualifies and trial not in search.refuted:
                     row.notes.append("Too near a limit to be trusted on other data.")
 

@@ -4,7 +4,16 @@ import math
 from collections.abc import Sequence
 
 from wsn_sim.studies.blocks import BLOCKS
-from wsn_sim.studies.goal import LEAST_DELIVERED, Goal, Limit, MostLatency, delivers, error_figure, mean
+from wsn_sim.studies.goal import (
+    ALLOWANCE,
+    LEAST_DELIVERED,
+    Goal,
+    Limit,
+    MostLatency,
+    delivers,
+    error_figure,
+    mean,
+)
 from wsn_sim.studies.rows import Row
 from wsn_sim.studies.sampling import CONFIRMING_EVENTS, has_rare_events
 
@@ -12,7 +21,7 @@ _FEW_EVENTS = 10
 
 
 def frontier(rows: Sequence[Row], goal: Goal) -> set[Row]:
-    """Of the rows within the limits on latency and lifetime, those that err less than every cheaper one."""
+    """Of the rows within the limits on the load, those that err less than every cheaper one."""
     cost = goal.cost_figure or "energy_j"
     found = set()
     least = math.inf
@@ -29,8 +38,9 @@ def binding(rows: Sequence[Row], refutations: Sequence[Row], goal: Goal) -> str:
     if refutations and any(goal.excess(row) <= 1 for row in rows):
         return _binding_when_confirmed(refutations, goal)
     remaining = [row for row in rows if row.figures]
-    # Latency and lifetime come first, since the search tries nothing heavier than they allow.
-    limits = sorted(goal.limits, key=lambda limit: limit.is_on_error)
+    # Limits on the load come first, since the search tries nothing heavier than they allow.
+    has_allowance = any(row.figures[ALLOWANCE.figure] is not None for row in remaining)
+    limits = sorted(goal.limits if has_allowance else goal.asked, key=lambda limit: limit.is_on_error)
     for place, limit in enumerate(limits):
         if within := [row for row in remaining if limit.ratio(row) <= 1]:
             remaining = within

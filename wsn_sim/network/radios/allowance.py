@@ -22,6 +22,10 @@ class Allowance(NamedTuple):
         """The least time between frames of this cost that can be kept up for ever."""
         return divide_up(self.window_ticks, self.amount // cost)
 
+    def share_used(self, spent: int, span_ticks: int) -> float:
+        """Above 1, the spending lives on the credit that a node starts with, and cannot be kept up."""
+        return spent * self.window_ticks / (self.amount * span_ticks)
+
 
 @dataclass(slots=True)
 class _Debt:

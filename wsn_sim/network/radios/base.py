@@ -12,6 +12,7 @@ from wsn_sim.errors import InputError
 from wsn_sim.network.boards import BOARDS, Board, board_for
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
+from wsn_sim.network.meter import Usage
 from wsn_sim.network.site import Site
 from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.station import Station
@@ -145,6 +146,10 @@ class Radio(ABC):
 
     def shortfall(self, load: Load) -> str | None:
         """Why the timetable would not carry a load on time, if that can be known."""
+        return None
+
+    def allowance_share(self, usage: Usage) -> float | None:
+        """How much a node used of the tightest limit on its sending in an hour or a day, if there is one."""
         return None
 
     @abstractmethod

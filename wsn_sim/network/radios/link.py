@@ -13,6 +13,7 @@ from wsn_sim.network.boards import Board
 from wsn_sim.network.fates import DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
+from wsn_sim.network.meter import Usage
 from wsn_sim.network.radios.allowance import DAY_TICKS, Allowance, Credit
 from wsn_sim.network.radios.base import LOSS_KEYS, REROUTED, Radio, Sending, network_keys
 from wsn_sim.network.radios.delay_line import DelayLine
@@ -98,6 +99,9 @@ class LinkRadio(Radio):
     def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
         spacing = self._allowance.spacing_ticks(1) if self._allowance else 0
         return sum(max(self._duration(size), spacing) for size in sizes)
+
+    def allowance_share(self, usage: Usage) -> float | None:
+        return self._allowance.share_used(usage.frames, usage.billed_ticks) if self._allowance else None
 
     def shortfall(self, load: Load) -> str | None:
         if self._allowance:

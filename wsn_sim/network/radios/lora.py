@@ -8,6 +8,7 @@ from wsn_sim.network.fates import DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
+from wsn_sim.network.meter import Usage
 from wsn_sim.network.radios.allowance import DAY_TICKS, HOUR_TICKS, Allowance, Credit
 from wsn_sim.network.radios.base import LOSS_KEYS, PATH_LOSS_KEYS, Radio, Sending, network_keys
 from wsn_sim.network.radios.gateway import SENSITIVITY_DBM, Gateway
@@ -167,6 +168,10 @@ class LoraRadio(Radio):
 
     def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
         return sum(self._spacing_ticks(node, size) for size in sizes)
+
+    def allowance_share(self, usage: Usage) -> float | None:
+        shares = (each.share_used(usage.transmit_ticks, usage.billed_ticks) for each in self._allowances)
+        return max(shares, default=None)
 
     def shortfall(self, load: Load) -> str | None:
         needed = load.mean(self._spacing_ticks)
