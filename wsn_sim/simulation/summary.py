@@ -8,6 +8,7 @@ import numpy as np
 
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.folders import FORMAT_VERSION, file_hash
+from wsn_sim.network.settings import FaultSettings
 from wsn_sim.simulation.measures import Figures
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
@@ -126,11 +127,31 @@ def description(setup: Setup) -> dict[str, Any]:
         "service": scenario.network.service if scenario.network.radio == "link" else None,
         "board": setup.plan.power.board.name,
         "radio_only": scenario.energy.radio_only,
+        "faults": _faults(scenario.faults),
         # The process replaces those of these three that differ for it.
         "linear": False,
         "reference_exact": True,
         "field_sampler": None,
         **setup.design.process.about(scenario.target),
+    }
+
+
+def _faults(faults: FaultSettings) -> dict[str, Any]:
+    return {
+        "burst_loss": faults.burst_loss,
+        "burst_length_s": float(faults.burst_length),
+        "outages": [
+            {
+                "nodes": list(outage.nodes),
+                "start_s": float(outage.start),
+                "duration_s": float(outage.duration),
+            }
+            for outage in faults.outages
+        ],
+        "deaths": [
+            {"nodes": list(death.nodes), "fraction": death.fraction, "at_s": float(death.at)}
+            for death in faults.deaths
+        ],
     }
 
 
