@@ -54,7 +54,9 @@ class DesignRun:
         each single scheme on the whole run. `kind_of` has the sensors to choose for; the rest stay exact.
         """
         best: dict[int, int] = {}
-        plans = [best, dict.fromkeys(offered, 0), dict.fromkeys(offered, -1)]
+        firsts = dict.fromkeys(offered, 0)
+        lasts = {kind: len(schemes) - 1 for kind, schemes in offered.items()}
+        plans = [best, firsts, lasts]
         others = self.symbols.copy()
         others[:, list(kind_of)] = MISSING
         site_of = model.site_of
@@ -72,10 +74,13 @@ class DesignRun:
                 best[kind] = int(np.argmin([_harm(self.filtered[:, site], each, exact) for each in heard]))
             for total, plan in zip(totals, plans, strict=True):
                 total[:, site] += heard[plan[kind]]
-        losses = [
-            self.exact.divergence(model.hidden.estimator(self.target).feed(total)).mean() for total in totals
-        ]
-        return {kind: offered[kind][choice] for kind, choice in plans[int(np.argmin(losses))].items()}
+
+        def loss(number: int) -> float:
+            return self.exact.divergence(model.hidden.estimator(self.target).feed(totals[number])).mean()
+
+        distinct = [number for number, plan in enumerate(plans) if plan not in plans[:number]]
+        winner = plans[min(distinct, key=loss)]
+        return {kind: offered[kind][choice] for kind, choice in winner.items()}
 
 
 def _harm(beliefs: Floats, heard: Floats, exact: Floats) -> float:

@@ -40,7 +40,9 @@ _MANY_KINDS = 256
 _TRIAL_EPOCHS = 1024
 _TRIAL_MESSAGES = 2**16
 _LEAST_PRIOR = 1e-4  # of an even share
-_SAMPLE_STREAM, _TRIAL_STREAM = 101, 102  # apart from the streams of a run
+# Apart from the streams of a run.
+_SAMPLE_STREAM = 101
+_TRIAL_STREAM = 102
 _AIM = 0.97  # of a gate's allowance, so that it saves up credit for lively spells
 # Where a run's lively and quiet spells average out, the thresholds alone keep to the cap. A node may then
 # earn more than its allowance, so that it is not short of credit just when it has most to say.
@@ -98,9 +100,8 @@ class _Designer:
         self._heartbeat_epochs = request.heartbeat_epochs(
             sensors[0], max(_MESSAGES_A_HEARTBEAT / cap, _LEAST_HEARTBEAT_EPOCHS)
         )
-        heartbeats = (
-            0 if request.summing else (1 - cap) / self._heartbeat_epochs
-        )  # some turns have a message anyway
+        # A share `cap` of the heartbeats' turns have a message anyway.
+        heartbeats = 0 if request.summing else (1 - cap) / self._heartbeat_epochs
         self._allowance = max(cap - heartbeats, _LEAST_FOR_MESSAGES * cap) * self._settings.every
         self._is_gated = cap * self._settings.every < 1
         averages_out = (
@@ -118,7 +119,7 @@ class _Designer:
             offered[task.kind] = [self._gated(scheme, task) for scheme in offer(task.brief)]
             self._request.on_progress(len(offered) / len(self._kinds))
         chosen = {kind: schemes[0] for kind, schemes in offered.items()}
-        if any(len(schemes) > 1 for schemes in offered.values()):
+        if not self._settings.off and any(len(schemes) > 1 for schemes in offered.values()):
             chosen = self._design_run().choose(self._model, offered, self._kind_of)
         return {number: chosen[kind] for number, kind in self._kind_of.items()}
 
@@ -126,7 +127,9 @@ class _Designer:
         """What gives the candidates for a kind of sensor."""
         scheme = self._settings.scheme
         if scheme == "auto":
-            return auto.candidates
+            # A plan tries many designs that differ only in which other sensors are on.
+            step = "candidates", self._settings.model_dump_json()
+            return lambda brief: brief.for_group((step, brief.sample_key), lambda: auto.candidates(brief))
         design = _BUILT_IN.get(scheme) or partial(Custom.design, encoder_class(self._settings))
         return lambda brief: [design(brief)]
 

@@ -24,6 +24,7 @@ _NEGLIGIBLE = 0.003  # a share of the objective that is not worth another run
 _WORTH_ANOTHER_PASS = 0.02
 _UNRIVALLED = 100.0  # more than any difference between logarithms
 _CLIMBED_AT_ONCE = 2  # of the changes that look promising
+_RETRIED = 4  # of the sensors that an earlier step has tried to leave out
 _MOST_TIGHTENING = 1.5  # at one refutation: a margin that is too wide passes over designs that would hold
 
 _SAFE_SHARE = 0.85  # of a limit; past it, single runs often exceed the limit
@@ -42,6 +43,10 @@ class Trial:
     evidence: Row  # the part that a choice may rest on
 
 
+def _left_out(family: Family, leader: Trial) -> frozenset[str]:
+    return family.off - leader.candidate.family.off
+
+
 class Search:
     def __init__(
         self,
@@ -57,6 +62,7 @@ class Search:
         self._by_family: dict[Family, dict[int, Trial]] = defaultdict(dict)
         self._climbed: dict[Family, None] = {}  # in order, so that the search is repeatable
         self._starts: set[Family] = set()
+        self._gain_without: dict[frozenset[str], float] = {}  # by sensors, when they were last left out
         self.trials: list[Trial] = []
         self.refuted: set[Trial] = set()  # met the limits here, and not when confirmed
         #: What each limit's ratio is multiplied by, once confirmations have shown the search to be lucky.
@@ -144,16 +150,29 @@ class Search:
         if not self._may_go_on():
             self.was_cut_short = True
             return False
-        promising = self._promising(leader, families)
+        promising = self._promising(leader, self._worth_trying(leader, families))
         promising += self._promising(leader, self._space.together(leader.candidate.family, promising))
         best_first = self._promising(leader, promising)
         self._climb([*best_first[:_CLIMBED_AT_ONCE], self.leader().candidate.family])
         return self._is_much_better(self.leader(), leader, _NEGLIGIBLE)
 
+    def _worth_trying(self, leader: Trial, families: Sequence[Family]) -> list[Family]:
+        """Of the sensors that were left out before, only those that were least missed are tried again.
+
+        A sensor is missed more, not less, once others have gone.
+        """
+        gains = {family: self._gain_without.get(_left_out(family, leader)) for family in families}
+        known = {family: gain for family, gain in gains.items() if gain is not None}
+        retried = sorted(known, key=lambda family: -known[family])[:_RETRIED]
+        return [family for family in families if family not in known or family in retried]
+
     def _promising(self, leader: Trial, families: Sequence[Family]) -> list[Family]:
         """Those that, at the leader's rung, do better than its own family would at their cost. Best first."""
         trials = self.try_once(Candidate(family, leader.candidate.rung) for family in families)
         gains = {trial.candidate.family: self._gain(trial, leader) for trial in trials}
+        for family, gain in gains.items():
+            if sensors := _left_out(family, leader):
+                self._gain_without[sensors] = gain
         return sorted((family for family in gains if gains[family] > 0), key=lambda family: -gains[family])
 
     def _gain(self, trial: Trial, leader: Trial) -> float:
