@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from wsn_sim.fitting.bins import bin_edges
 from wsn_sim.fitting.calibration import Holdout, calibrate, freshness, held_out_trials, score
-from wsn_sim.fitting.counts import CountedModel, Counts, Series, bin_edges
+from wsn_sim.fitting.counts import CountedModel, Counts, Series
 
 TRANSITION = np.array([[0.9, 0.1], [0.1, 0.9]])
 

@@ -1,10 +1,10 @@
-"""Bins, transitions and emissions, counted from labelled epochs."""
+"""Transitions and emissions, counted from labelled epochs."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.arrays import Floats, Ints
 from wsn_sim.inference import Chain
 
 
@@ -78,31 +78,3 @@ class Counts:
 
 def _shares(weights: Floats | Ints) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-def bin_edges(values: Floats, states: Ints, bins: int) -> Floats:
-    """Edges of up to `bins` bins of like weight, where each state's rows weigh the same in all.
-
-    Plain quantiles would spend most bins on the commonest state. A value that fills more than a bin, such
-    as the zero of a dark room, gets one bin and leaves the others to the rest.
-
-    >>> bin_edges(np.array([0, 0, 0, 0, 0, 0, 1, 2, 3, 4.0]), np.zeros(10, int), 3)
-    array([0.5, 2.5])
-    """
-    known: Bools = ~np.isnan(values) & (states >= 0)
-    values, states = values[known], states[known]
-    levels, places = np.unique(values, return_inverse=True)
-    if len(levels) < 2:
-        return np.nextafter(levels, np.inf)  # a second bin, for a sensor that never fired in training
-    midpoints = levels[:-1] / 2 + levels[1:] / 2
-    if len(levels) <= bins:
-        return midpoints
-    below = np.cumsum(np.bincount(places, 1 / np.bincount(states)[states]))
-    cuts, first = [], 0
-    for bins_left in range(bins, 1, -1):
-        if first < len(midpoints):
-            filled = below[first - 1] if first else 0
-            goal = filled + (below[-1] - filled) / bins_left
-            cuts.append(first + int(np.abs(below[first:-1] - goal).argmin()))
-            first = cuts[-1] + 1
-    return midpoints[cuts]

@@ -6,7 +6,8 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.errors import InputError
-from wsn_sim.fitting.counts import Series, bin_edges
+from wsn_sim.fitting.bins import Bins, bin_edges
+from wsn_sim.fitting.counts import Series
 from wsn_sim.fitting.readings import read_readings
 from wsn_sim.fitting.request import Request
 from wsn_sim.fitting.states import read_states
@@ -68,7 +69,7 @@ def read_dataset(request: Request, notes: list[str]) -> Dataset:
         edges: Floats = np.empty(0)
         if channel.labels is None:
             edges = bin_edges(values[is_training], states[is_training], request.bins)
-        bins = np.searchsorted(edges, values, side="right") if channel.labels is None else values
+        bins = Bins.of(edges).symbols(values) if channel.labels is None else values
         symbols[:, number] = np.where(np.isnan(values), -1, bins)
         codings.append(Coding(channel.name, channel.node, edges, channel.labels))
     if crowded:

@@ -32,7 +32,8 @@ def choose_scale(tolerance: float, training: Floats) -> float:
 
 def to_counts(values: Floats, scales: Floats) -> Ints:
     """Readings (..., C) as int32. One that is too large takes the nearest count that there is."""
-    counts = np.clip(np.rint(values * scales), -LARGEST_COUNT, LARGEST_COUNT)
+    with np.errstate(over="ignore"):
+        counts = np.clip(np.rint(values * scales), -LARGEST_COUNT, LARGEST_COUNT)
     return np.where(np.isnan(values), MISSING, counts).astype(np.int32)
 
 
