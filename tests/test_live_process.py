@@ -55,6 +55,15 @@ def test_it_outlives_the_broker_and_a_kill(network, tmp_path):
     assert serving.estimates == expected
 
 
+def test_a_state_file_has_one_server_at_a_time(network, tmp_path):
+    state = tmp_path / "state"
+    with Serving(tmp_path, network.folder, "--state", state) as serving:
+        serving.wait_until(state.exists)
+        with pytest.raises(wsn_sim.InputError, match="in use by another server"):
+            wsn_sim.LiveServer(network.folder, state=state)
+    assert wsn_sim.LiveServer(network.folder, state=state).finish() == []
+
+
 @needs_mosquitto
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_tls_is_verified_and_the_password_comes_from_the_environment(network, tmp_path, monkeypatch, capsys):

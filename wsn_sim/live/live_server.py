@@ -18,7 +18,7 @@ from wsn_sim.live.devices import Cadence, Device, Placed
 from wsn_sim.live.estimates import estimates_table
 from wsn_sim.live.names import Names
 from wsn_sim.live.payloads import read_payloads
-from wsn_sim.live.state import Progress, read_state, write_state
+from wsn_sim.live.state import Progress, claim_state, read_state, write_state
 from wsn_sim.live.timeline import CLOCK_ERROR_NS, Limits, Timeline
 from wsn_sim.live.uplinks import Reason, Uplink, given_time_ns, nanoseconds, parse, time_text
 from wsn_sim.server import NetworkDesign, Server
@@ -61,6 +61,7 @@ class LiveServer:
         self._watcher = watcher or Watcher()
         self._server = Server(self._agreed)
         self._state_path = None if state is None else Path(state)
+        self._state_lock = None if state is None else claim_state(Path(state))
         self.progress = self._first_progress(file_hash(Path(folder, DESIGN_FILE)), start)
 
     def receive(self, *uplinks: bytes | str) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import filelock
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
@@ -46,6 +47,16 @@ class Progress:
 
 
 _PROGRESS = TypeAdapter(Progress)
+
+
+def claim_state(path: Path) -> filelock.BaseFileLock:
+    """Keeps other processes off the file while the lock is referred to. The system frees it after a kill."""
+    lock = filelock.FileLock(f"{path.resolve()}.lock", is_singleton=True, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{path} is in use by another server. Stop it, or name another file.") from None
+    return lock
 
 
 def write_state(path: Path, progress: Progress, server: Server) -> None:
