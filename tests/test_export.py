@@ -2,13 +2,15 @@ import json
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 
 import wsn_sim
 from tests import log_rig
 from tests.firmware_rig import agrees_on_avr, build, call, frames_from, host_program, needs, on_cortex
 from wsn_sim.cli import main
-from wsn_sim.exporting.channels import binned_channel
+from wsn_sim.exporting.channels import SymbolChannel
+from wsn_sim.fitting.bins import Bins, bin_edges
 from wsn_sim.server import read_frames
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING, to_counts
 
@@ -187,17 +189,71 @@ def test_the_port_follows_what_nodes_send(tmp_path):
 
 @pytest.mark.parametrize("edges", [EDGES, np.array([25.03, 25.095]), np.nextafter([0.0], 1), np.array([3e9])])
 def test_readings_are_binned_as_fit_bins_values(edges):
-    channel = binned_channel("any", len(edges) + 1, edges)
+    channel = Bins.of(edges)
     readings = (np.rint(edges * channel.scale)[:, None] + np.arange(-3, 4)).ravel()
     expected = np.searchsorted(edges, readings / channel.scale, side="right")
     assert (np.searchsorted(channel.thresholds, readings, side="right") == expected).all()
 
 
 def test_vectors_avoid_a_bin_that_no_reading_falls_in():
-    channel = binned_channel("any", 4, np.array([1e-18, 2e-18, 5.0]))
+    channel = SymbolChannel("any", 4, 2, 0, Bins.of(np.array([1e-18, 2e-18, 5.0])))
     symbols = channel.reachable(np.repeat(np.arange(4), 2))
     assert symbols.tolist() == [0, 0, 2, 2, 2, 2, 3, 3]
-    assert (np.searchsorted(channel.thresholds, channel.readings_of(symbols), side="right") == symbols).all()
+    readings = channel.readings_of(symbols)
+    assert (np.searchsorted(channel.bins.thresholds, readings, side="right") == symbols).all()
+
+
+def test_no_edge_parts_values_that_differ_only_by_rounding_noise():
+    values = np.repeat([-1, -4e-19, 0, 4e-19, 0.1 + 0.2, 0.3, 2], 10)
+    assert bin_edges(values, np.zeros(70, int), 8) == pytest.approx([-0.5, 0.15, 1.15])
+
+
+@needs("gcc")
+def test_a_node_bins_a_log_s_own_values_as_fit_did(tmp_path):
+    rng = np.random.default_rng(0)
+    states = np.repeat(rng.integers(2, size=80), 10)
+    columns = {
+        "n_slope": np.diff(np.cumsum(0.1 * states * rng.integers(-2, 3, 800)) + 0.1, prepend=0),
+        "n_noise": rng.integers(-2, 3, 800) * 1e-19 + states * rng.normal(size=800),
+        "n_crowded": 1e6 + states + rng.normal(size=800),
+        "n_constant": np.where(np.arange(800) < 700, 0.123456789, 1.0),
+    }
+    log = pl.DataFrame({"state": states, **columns})
+    fit = wsn_sim.fit(log, state="state", period="1 min", node={"n": "n_*"}, out=tmp_path / "fit")
+    exported = wsn_sim.export(fit.scenario_path, tmp_path / "out", set={"encoder.scheme": "raw"})
+    run = wsn_sim.run(fit.scenario_path, set={"encoder.scheme": "raw"}, save_frames=True)
+    channels = exported["nodes"][0]["channels"]
+    readings = np.column_stack([np.rint(columns[each["name"]][600:] * each["scale"]) for each in channels])
+    frames = [frame for (frame,) in frames_from(host_program(exported.folder), 0, readings)]
+    assert frames == list(read_frames(run.folder / "frames.parquet").payloads())
+
+
+@needs("gcc")
+@pytest.mark.parametrize("scheme", ["on_change", "codebook"])
+def test_a_node_goes_on_when_a_reading_that_never_was_missing_is(tmp_path, scheme):
+    """Symbol 1 says nothing, so a node must act as if it had read that."""
+    emission = [[0.6, 0.2, 0.15, 0.05], [0.05, 0.2, 0.25, 0.5]]
+    model = {"transition": [[0.99, 0.01], [0.01, 0.99]], "emission": emission, "window": 2, "sensors": 1}
+    own = {"bits": 3} if scheme == "codebook" else {"deadband": 0, "heartbeat": "10 min", "repeats": 0}
+    scenario = wsn_sim.Scenario(model=model, period="1 min", epochs=50, encoder={"scheme": scheme, **own})
+    program = host_program(wsn_sim.export(scenario, tmp_path).folder)
+    readings = np.repeat([[0, 3], [3, 1], [0, 1]], 30, axis=0)
+    sent = frames_from(program, 0, np.where(readings == 1, MISSING, readings))
+    assert sent == frames_from(program, 0, readings)
+    if scheme == "on_change":
+        readings[5:23] = MISSING
+        epochs = np.flatnonzero([len(frames) for frames in frames_from(program, 0, readings)])
+        assert epochs[:4].tolist() == [0, 23, 30, 40]  # the overdue heartbeat goes with the next reading
+
+
+def test_the_tables_fit_the_least_cap_that_a_design_accepts(case, tmp_path):
+    _, scenario, keys, _ = case
+    keys = keys | {"epochs": 1000}
+    with pytest.raises(wsn_sim.InputError, match=r"needs \d+ bytes") as refusal:
+        wsn_sim.export(scenario, tmp_path, set=keys | {"encoder.max_table_bytes": 1})
+    least = int(re.search(r"needs (\d+)", str(refusal.value))[1])
+    exported = wsn_sim.export(scenario, tmp_path, set=keys | {"encoder.max_table_bytes": least})
+    assert least - 400 < max(node["table_bytes"] for node in exported["nodes"]) <= least
 
 
 @pytest.mark.parametrize(

@@ -214,9 +214,11 @@ def test_a_scheme_shrinks_to_fit_the_node_and_a_refusal_names_the_least_that_wou
     with pytest.raises(InputError, match=f"needs {least} bytes"):
         run(least - 1)
     free = run(None)
-    halfway = (least + free["about"]["table_bytes"]) // 2
-    smallest, middling = run(least), run(halfway)
-    assert smallest["about"]["table_bytes"] == least < middling["about"]["table_bytes"] <= halfway
+    smallest = run(least)
+    record_bytes = least - smallest["about"]["table_bytes"]
+    halfway = (smallest["about"]["table_bytes"] + free["about"]["table_bytes"]) // 2
+    middling = run(halfway + record_bytes)
+    assert smallest["about"]["table_bytes"] < middling["about"]["table_bytes"] <= halfway
     assert free["information_lost"] < middling["information_lost"] < smallest["information_lost"] < 1
 
 
@@ -224,11 +226,11 @@ def test_auto_takes_the_gate_where_triggered_does_not_fit():
     model = random_model(states=8) | {"transition": 0.98 * np.eye(8) + 0.02 / 8}
     scenario = {"model": model, "encoder": {"send_fraction": 0.02}, "epochs": 300}
     assert prepared(scenario).design.names == ["triggered"] * 3
-    assert prepared(scenario, encoder__max_table_bytes=300).design.names == ["raw"] * 3
+    assert prepared(scenario, encoder__max_table_bytes=600).design.names == ["raw"] * 3
 
 
 def test_sensors_whose_messages_are_added_shrink_together():
-    values = dotted(encoder__bits=5, network__relay="sum", encoder__max_table_bytes=40)
+    values = dotted(encoder__bits=5, network__relay="sum", encoder__max_table_bytes=330)
     costs = {scheme.cost for scheme in prepared(SMALL, **LINE, **values).design.schemes}
     assert {(cost.rank, cost.table_bytes) for cost in costs} == {(1, 2 * 6 + 9 + 4 * 2)}
 
@@ -236,7 +238,7 @@ def test_sensors_whose_messages_are_added_shrink_together():
 def test_a_plan_keeps_within_the_node_s_room():
     # There is no room for a gate or a codebook, and only for some of weighted's numbers.
     model = random_model(states=8, symbols=16, sensors=1, window=4)
-    scenario = {"model": model, "encoder": {"max_table_bytes": 250}, "epochs": 200}
+    scenario = {"model": model, "encoder": {"max_table_bytes": 600}, "epochs": 200}
     plan = wsn_sim.plan(scenario, max_lost=0.4, minimize="bits", jobs=1)
     assert 0 < plan.summary["about"]["table_bytes"] <= 250
     assert prepared(plan.best, encoder__max_table_bytes=None).design.schemes[0].cost.table_bytes > 250

@@ -86,7 +86,7 @@ def plan(
 def _can_export(scenario: Scenario) -> bool:
     """A recommendation gives no command that would be refused."""
     try:
-        refuse_model(model_of(scenario), scenario.target)
+        refuse_model(model_of(scenario))
         refuse_network(set_up(scenario))
     except InputError:
         return False

@@ -10,7 +10,7 @@ from wsn_sim.encoders.plugin import faults_reported
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Design
 from wsn_sim.encoders.store import stored
-from wsn_sim.errors import InputError
+from wsn_sim.encoders.table_room import design_within_caps
 from wsn_sim.models.hidden_linear import LinearSensorBank
 from wsn_sim.models.hidden_log import LogSensors
 from wsn_sim.models.sensors import SensorBank
@@ -26,26 +26,9 @@ DESIGNERS: dict[type, Callable[[Request], Design]] = {
 def design_schemes(request: Request) -> Design:
     def compute() -> Design:
         with faults_reported(request.settings):
-            design = DESIGNERS[type(request.model.sensors)](request)
-        _require_tables_to_fit(request, design)
-        return design
+            return design_within_caps(request, DESIGNERS[type(request.model.sensors)])
 
     # A user's code or file may change under the same name.
     if not request.settings.is_built_in or request.settings.projection is not None:
         return compute()
     return cached("design", request.key, lambda: stored(request.key, compute))
-
-
-def _require_tables_to_fit(request: Request, design: Design) -> None:
-    """A designer that cannot fit gives the smallest scheme that it has, so the size named here would do."""
-    too_large = [
-        (scheme.cost.table_bytes or 0, scheme.name, settings.max_table_bytes)
-        for scheme, settings in zip(design.schemes, request.sensor_settings, strict=True)
-        if not settings.off and not scheme.fits(settings.max_table_bytes)
-    ]
-    if too_large:
-        needed, name, most = max(too_large)
-        raise InputError(
-            f"encoder.max_table_bytes is {most}, and {name} needs {needed} bytes of tables here. "
-            "Raise it, or use `on_change` or plain `raw`, which need none."
-        )

@@ -1,79 +1,122 @@
 """What a node's firmware is handed in each epoch: a whole number for each channel, round(value × scale)."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.fitting.bins import Bins
 from wsn_sim.models.checks import Arrays
-from wsn_sim.models.hidden_log import LogChannels
+from wsn_sim.models.hidden_log import LogSensors
+from wsn_sim.models.model import Windows
 from wsn_sim.models.sensors import MISSING as MISSING_SYMBOL
-from wsn_sim.models.sensors import SensorBank
-from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING
-
-_HEADROOM = 256  # a reading so many times the largest edge must still fit 32 bits
-_TINY_EDGE = 1e-30  # `fit` puts an edge just above zero for a sensor that never fired
+from wsn_sim.models.sensors import Sensor, SensorBank
+from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING, to_counts
 
 
-class Channel(NamedTuple):
+class Channel(Protocol):
+    """Its methods take one column (n,) of the simulator's readings."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def scale(self) -> float: ...
+
+    def reachable(self, column: Windows) -> Windows:
+        """The nearest that a real node could read."""
+
+    def readings_of(self, column: Windows) -> Ints:
+        """What the firmware is handed for them."""
+
+
+class MeasuredChannel(NamedTuple):
+    """Of a log with tolerances."""
+
     name: str
     scale: float
-    symbols: int | None = None  # None in a log with tolerances, whose readings are not binned
-    thresholds: Ints | None = None  # the least reading of each symbol from 1 up. None: it is the symbol
 
-    def reachable(self, symbols: Ints) -> Ints:
+    def reachable(self, column: Floats) -> Floats:
+        return column
+
+    def readings_of(self, column: Floats) -> Ints:
+        return to_counts(column, np.array(self.scale))
+
+
+class SymbolChannel(NamedTuple):
+    """Of a chain or a field."""
+
+    name: str
+    symbols: int
+    raw_bits: int
+    stand_in: int  # for a missing reading in a message: MISSING_SYMBOL, if there is a code for that
+    bins: Bins | None = None  # None: the reading is the symbol
+
+    @property
+    def scale(self) -> float:
+        return 1.0 if self.bins is None else self.bins.scale
+
+    def reachable(self, column: Ints) -> Ints:
         """No reading falls in a bin that is narrower than a count, so its symbol gives way to a later one."""
-        if self.thresholds is None:
-            return symbols
-        later = np.searchsorted(self.thresholds, self.thresholds[np.maximum(symbols - 1, 0)], side="right")
-        return np.where(symbols > 0, later, symbols)
+        if self.bins is None:
+            return column
+        thresholds = self.bins.thresholds
+        later = np.searchsorted(thresholds, thresholds[np.maximum(column - 1, 0)], side="right")
+        return np.where(column > 0, later, column)
 
-    def readings_of(self, symbols: Ints) -> Ints:
-        """A reading for each symbol: in turn the least and the greatest that it stands for."""
-        readings = symbols
-        if self.thresholds is not None:
-            least = np.concatenate([[-LARGEST_COUNT], self.thresholds])
-            greatest = np.concatenate([self.thresholds - 1, [LARGEST_COUNT]])
-            readings = np.where(np.arange(len(symbols)) % 2, least[symbols], greatest[symbols])
-        return np.where(symbols == MISSING_SYMBOL, MISSING, readings)
-
-
-def log_channels(channels: LogChannels, sensor: int) -> list[Channel]:
-    own = channels.of(sensor)
-    return [
-        Channel(name, float(scale))
-        for name, scale in zip(channels.names[own], channels.scales[own], strict=True)
-    ]
+    def readings_of(self, column: Ints) -> Ints:
+        """In turn the least and the greatest that each symbol stands for."""
+        readings = column
+        if self.bins is not None:
+            least = np.concatenate([[-LARGEST_COUNT], self.bins.thresholds])
+            greatest = np.concatenate([self.bins.thresholds - 1, [LARGEST_COUNT]])
+            readings = np.where(np.arange(len(column)) % 2, least[column], greatest[column])
+        return np.where(column == MISSING_SYMBOL, MISSING, readings)
 
 
-def symbol_channels(sensors: SensorBank, sensor: int, model_file: Arrays | None) -> list[Channel]:
+def _measured_channels(sensors: LogSensors, model_file: Arrays | None) -> list[list[MeasuredChannel]]:
+    channels = sensors.channels
+    everyone = list(map(MeasuredChannel, channels.names, channels.scales.tolist()))
+    return [everyone[channels.of(number)] for number in range(sensors.count)]
+
+
+def _symbol_channels(sensors: SensorBank, model_file: Arrays | None) -> list[list[SymbolChannel]]:
     """A model that was fitted to a log has the names and the bins of its columns. Any other takes symbols."""
-    alphabets = sensors[sensor].alphabets.tolist()
+    nodes = [_slots_of(sensors[number]) for number in range(sensors.count)]
     if model_file is None or "channel_edges" not in model_file:
-        return [Channel(f"slot{slot}", 1.0, symbols) for slot, symbols in enumerate(alphabets)]
+        return nodes
     count = len(sensors.starts) - 1
     edges = model_file.numbers("channel_edges", (count, "bins"), may_be_missing=True)
-    names = model_file.names("channel_names", count, may_repeat=True) or [str(n) for n in range(count)]
-    rows = sensors.channels[sensor, : len(alphabets)]
-    return [
-        binned_channel(names[row], symbols, edges[row, : symbols - 1])
-        for row, symbols in zip(rows, alphabets, strict=True)
-    ]
+    names = model_file.names("channel_names", count, may_repeat=True) or [str(row) for row in range(count)]
+
+    def fitted(channel: SymbolChannel, row: int) -> SymbolChannel:
+        own = edges[row, : channel.symbols - 1]
+        is_text = np.isnan(own).all()
+        return channel._replace(name=names[row], bins=None if is_text else Bins.of(own[~np.isnan(own)]))
+
+    return [list(map(fitted, channels, rows)) for channels, rows in zip(nodes, sensors.channels, strict=True)]
 
 
-def binned_channel(name: str, symbols: int, edges: Floats) -> Channel:
-    """`fit` puts a value above every edge that it reaches. The thresholds do the same for readings.
+def _slots_of(sensor: Sensor) -> list[SymbolChannel]:
+    channels = []
+    for slot, (first, symbols) in enumerate(zip(sensor.offsets, sensor.alphabets.tolist(), strict=True)):
+        logs = sensor.log_table[first : first + symbols]
+        stand_in = MISSING_SYMBOL if sensor.can_miss else _least_telling(logs)
+        channels.append(SymbolChannel(f"slot{slot}", symbols, int(sensor.reading_bits[slot]), stand_in))
+    return channels
 
-    >>> binned_channel("temperature", 3, np.array([20.5, 25.03]))
-    Channel(name='temperature', scale=100000.0, symbols=3, thresholds=array([2050000, 2503000]))
-    """
-    edges = edges[~np.isnan(edges)]
-    if len(edges) == 0:  # a column of text
-        return Channel(name, 1.0, symbols)
-    largest = float(np.abs(edges).max())
-    size = largest if largest > _TINY_EDGE else 1.0
-    scale = 10.0 ** math.floor(math.log10(LARGEST_COUNT / (_HEADROOM * size)))
-    nearest = np.rint(edges * scale)
-    # A reading may lie on an edge, so it is compared as the number that a log would hold.
-    return Channel(name, scale, symbols, (nearest + (nearest / scale < edges)).astype(np.int64))
+
+def _least_telling(logs: Floats) -> int:
+    """Of symbols' log-likelihoods (Y, S), the one that favours any state over another by the least."""
+    is_possible = np.isfinite(logs).all(axis=1)
+    spreads = np.full(len(logs), np.inf)
+    spreads[is_possible] = np.ptp(logs[is_possible], axis=1)
+    return int(spreads.argmin())
+
+
+#: Each node's channels, for each kind of sensors that has firmware. They are given the model's file, if any.
+CHANNELS: dict[type, Callable[[Any, Arrays | None], Sequence[Sequence[Channel]]]] = {
+    LogSensors: _measured_channels,
+    SensorBank: _symbol_channels,
+}

@@ -9,7 +9,7 @@ import jinja2
 
 from wsn_sim.exporting import footprint
 from wsn_sim.exporting.constants import NULL, Constants, Value, struct
-from wsn_sim.exporting.nodes import Node
+from wsn_sim.exporting.nodes import AnyNode
 from wsn_sim.exporting.programs import Program, program_of
 from wsn_sim.exporting.vectors import Vector
 from wsn_sim.units import divide_up
@@ -42,7 +42,7 @@ def render(template: str, **values: Any) -> str:
 
 
 class Firmware:
-    def __init__(self, nodes: list[Node], frame_format: FrameFormat) -> None:
+    def __init__(self, nodes: list[AnyNode], frame_format: FrameFormat) -> None:
         self._nodes = nodes
         self._format = frame_format
         constants = Constants()
@@ -59,8 +59,9 @@ class Firmware:
             **{name: max(each.sizes.get(name, 0) for each in self._programs) for name in _SCHEME_SIZES},
         }
         self.port = self._port()
+        self.notes = sorted({note for each in self._programs for note in each.notes})
 
-    def _design(self, node: Node) -> Value:
+    def _design(self, node: AnyNode) -> Value:
         number = node.place.number
         program = self._programs[number]
         records = self._format.records
@@ -85,7 +86,7 @@ class Firmware:
         described = repr((self._definitions, designs, self.sizes, scales, int(self._format.period_ticks)))
         return 1 + int(hashlib.sha256(described.encode()).hexdigest(), 16) % _APPLICATION_PORTS
 
-    def needs(self, node: Node) -> dict[str, int]:
+    def needs(self, node: AnyNode) -> dict[str, int]:
         number = node.place.number
         table_bytes = self._designs[number].total_bytes
         return {

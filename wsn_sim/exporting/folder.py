@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from wsn_sim.errors import InputError
 from wsn_sim.exporting.firmware import Firmware, render, vectors_source
-from wsn_sim.exporting.nodes import Node, nodes_of, refuse_model, refuse_network
+from wsn_sim.exporting.nodes import AnyNode, nodes_of, refuse_model, refuse_network
 from wsn_sim.exporting.vectors import vectors_of
 from wsn_sim.folders import Folder, staged, write_json
 from wsn_sim.simulation.results import DESIGN_FILE
@@ -40,13 +41,14 @@ def export(
 ) -> Export:
     """Design a scenario's network as `run` would, and write what its nodes and its server run from."""
     scenario = as_scenario(scenario, set)
-    refuse_model(model_of(scenario), scenario.target)
+    refuse_model(model_of(scenario))
     with staged(Path(out), "export", (SUMMARY_FILE, DESIGN_FILE, GUIDE_FILE)) as scratch:
         setup = set_up(scenario, watcher)
         refuse_network(setup)
         nodes = nodes_of(setup)
         firmware = Firmware(nodes, setup.plan.frame_format)
         summary = _summary(setup, nodes, firmware)
+        _refuse_large_tables(setup, summary)
         texts = {f"firmware/{name}": source for name, source in firmware.sources().items()}
         texts["test/wsn_vectors.c"] = vectors_source(vectors_of(setup, nodes))
         texts[GUIDE_FILE] = render(GUIDE_FILE, node=nodes[0], period=scenario.period, notes=summary["notes"])
@@ -58,7 +60,7 @@ def export(
     return Export(summary, Path(out))
 
 
-def _summary(setup: Setup, nodes: list[Node], firmware: Firmware) -> dict[str, Any]:
+def _summary(setup: Setup, nodes: list[AnyNode], firmware: Firmware) -> dict[str, Any]:
     return {
         "period_s": setup.scenario.period,
         "deadline_s": setup.scenario.deadline_s,
@@ -73,22 +75,28 @@ def _summary(setup: Setup, nodes: list[Node], firmware: Firmware) -> dict[str, A
             }
             for node, scheme in zip(nodes, setup.design.names, strict=True)
         ],
-        "notes": _notes(setup, nodes),
+        "notes": _notes(setup, nodes) + firmware.notes,
     }
 
 
-def _notes(setup: Setup, nodes: list[Node]) -> list[str]:
+def _refuse_large_tables(setup: Setup, summary: dict[str, Any]) -> None:
+    """A design leaves room for bins only if its model has training rows, as one from `fit` does."""
+    own_settings = setup.scenario.encoder.by_sensor([node["name"] for node in summary["nodes"]])
+    for node, settings in zip(summary["nodes"], own_settings, strict=True):
+        cap = settings.max_table_bytes
+        if node["scheme"] != "off" and cap is not None and node["table_bytes"] > cap:
+            raise InputError(
+                f"encoder.max_table_bytes is {cap}, and with its bins node {node['name']} has "
+                f"{node['table_bytes']} bytes of tables."
+            )
+
+
+def _notes(setup: Setup, nodes: list[AnyNode]) -> list[str]:
     """What a scenario may leave out, but a real node meets."""
-    notes = []
     longest = max(node.frame_bytes for node in nodes)
-    if setup.scenario.network.radio != "lora" and longest > _SLOWEST_LORAWAN_BYTES:
-        notes.append(
-            f"A payload can take {longest} bytes, and LoRaWAN's slowest rate in Europe carries "
-            f"{_SLOWEST_LORAWAN_BYTES}. Export with `--set network.radio=lora` to design for its frames."
-        )
-    if any(node.sensor is not None and not node.sensor.can_miss for node in nodes):
-        notes.append(
-            "This design has no code for a missing reading, so a node passes over any epoch that has one. "
-            "Export with `--set model.missing=0.01` to have it send its other readings."
-        )
-    return notes
+    if setup.scenario.network.radio == "lora" or longest <= _SLOWEST_LORAWAN_BYTES:
+        return []
+    return [
+        f"A payload can take {longest} bytes, and LoRaWAN's slowest rate in Europe carries "
+        f"{_SLOWEST_LORAWAN_BYTES}. Export with `--set network.radio=lora` to design for its frames."
+    ]

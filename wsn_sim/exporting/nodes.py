@@ -1,15 +1,14 @@
 """Each sensor as its firmware needs it, and the networks that cannot have firmware."""
 
-from typing import NamedTuple, cast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from wsn_sim.encoders.scheme import Place, Scheme
 from wsn_sim.errors import InputError
-from wsn_sim.exporting.channels import Channel, log_channels, symbol_channels
+from wsn_sim.exporting.channels import CHANNELS, Channel
 from wsn_sim.models.checks import Arrays
-from wsn_sim.models.hidden_log import LogSensors
 from wsn_sim.models.model import AnyModel
-from wsn_sim.models.sensors import Sensor, SensorBank
-from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.setup import Setup
 from wsn_sim.units import divide_up
 
@@ -17,20 +16,25 @@ from wsn_sim.units import divide_up
 MOST_FRAME_BYTES = 2000
 MOST_CHANNELS = 1000
 
+ChannelKind = TypeVar("ChannelKind", bound=Channel, covariant=True)
 
-class Node(NamedTuple):
+
+@dataclass(frozen=True)
+class Node(Generic[ChannelKind]):
     name: str
     place: Place
     scheme: Scheme
     every: int  # 0: it is off
     turn: int  # the epoch of a batch in which it sends
-    channels: list[Channel]
-    sensor: Sensor | None  # None in a log with tolerances
+    channels: Sequence[ChannelKind]
     frame_bytes: int  # its longest frame
 
 
-def refuse_model(model: AnyModel, target: str) -> None:
-    if model.hidden.about(target).get("process") == "linear":
+AnyNode = Node[Channel]
+
+
+def refuse_model(model: AnyModel) -> None:
+    if type(model.sensors) not in CHANNELS:
         raise InputError(
             "A linear system cannot be exported: its nodes work in floating point, and the firmware has "
             "only integers. Chains, fields and logs with tolerances can."
@@ -55,10 +59,11 @@ def refuse_network(setup: Setup) -> None:
         )
 
 
-def nodes_of(setup: Setup) -> list[Node]:
+def nodes_of(setup: Setup) -> list[AnyNode]:
     design = setup.design
-    model = setup.world.model
-    channels = _channels(setup.scenario, model)
+    sensors = setup.world.model.sensors
+    file = setup.scenario.model.file
+    channels = CHANNELS[type(sensors)](sensors, Arrays.from_file(file) if file else None)
     return [
         Node(
             name=setup.plan.names[place.number],
@@ -67,7 +72,6 @@ def nodes_of(setup: Setup) -> list[Node]:
             every=int(design.every[place.number]),
             turn=setup.plan.topology.turns[place.number],
             channels=channels[place.number],
-            sensor=None if model.hidden.has_tolerances else cast(SensorBank, model.sensors)[place.number],
             frame_bytes=_frame_bytes(setup, place.number),
         )
         for place in design.places()
@@ -95,11 +99,3 @@ def _frame_bytes(setup: Setup, number: int) -> int:
             f"{MOST_FRAME_BYTES:,}. Lower encoder.bits or network.batch."
         )
     return limit
-
-
-def _channels(scenario: Scenario, model: AnyModel) -> list[list[Channel]]:
-    numbers = range(model.sensors.count)
-    if model.hidden.has_tolerances:
-        return [log_channels(cast(LogSensors, model.sensors).channels, number) for number in numbers]
-    model_file = Arrays.from_file(scenario.model.file) if scenario.model.file else None
-    return [symbol_channels(cast(SensorBank, model.sensors), number, model_file) for number in numbers]

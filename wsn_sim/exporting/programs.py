@@ -18,26 +18,30 @@ from wsn_sim.encoders.triggered import Triggered
 from wsn_sim.encoders.weighted import WholeWeighted
 from wsn_sim.encoders.within_tolerance import ToleranceScheme
 from wsn_sim.errors import InputError
+from wsn_sim.exporting.channels import SymbolChannel
 from wsn_sim.exporting.constants import NULL, Constants, Field, Value, listed, struct
-from wsn_sim.exporting.nodes import Node
-from wsn_sim.models.sensors import Sensor
+from wsn_sim.exporting.nodes import AnyNode, Node
+from wsn_sim.models.sensors import MISSING
 from wsn_sim.tolerance.counts import LARGEST_COUNT
-from wsn_sim.tolerance.tables import NodeDesign, Record
+from wsn_sim.tolerance.tables import CHANNEL_TABLES, NodeDesign, Record
+
+SymbolNode = Node[SymbolChannel]
 
 
 class Program(NamedTuple):
     functions: tuple[str, ...]  # the C function that is the scheme, and then any that it calls in turn
     tables: Value
     sizes: Mapping[str, int]  # the least value that it needs of some of wsn_node.h's sizes
+    notes: tuple[str, ...] = ()  # for whoever builds the network
 
 
-def program_of(scheme: Scheme, node: Node, constants: Constants) -> Program:
+def program_of(scheme: Scheme, node: AnyNode, constants: Constants) -> Program:
     if type(scheme) not in _WRITERS:
         raise _no_firmware(scheme, node)
     return _WRITERS[type(scheme)](scheme, node, constants)
 
 
-def _no_firmware(scheme: Scheme, node: Node) -> InputError:
+def _no_firmware(scheme: Scheme, node: AnyNode) -> InputError:
     return InputError(
         f"Node {node.name} uses the scheme {scheme.name!r} in a form that has no firmware: it works in "
         "floating point, or is your own code. Export with encoder.scheme set to auto, raw, codebook, "
@@ -45,21 +49,31 @@ def _no_firmware(scheme: Scheme, node: Node) -> InputError:
     )
 
 
-def _sensor(sensor: Sensor, node: Node, constants: Constants) -> Value:
-    first_rows = np.cumsum(sensor.alphabets + 1) - sensor.alphabets - 1
-    slots = [
-        struct(
-            thresholds=constants.array("bins", "int32", [] if each.thresholds is None else each.thresholds),
-            symbols=symbols,
+def _sensor(node: SymbolNode, constants: Constants, lists_symbols: bool = False) -> Value:
+    """A scheme that only adds up evidence leaves a missing reading out, and needs no code for it."""
+    slots = []
+    first_row = 0
+    for channel in node.channels:
+        slot = struct(
+            thresholds=constants.array("bins", "int32", channel.bins.thresholds) if channel.bins else NULL,
+            symbols=channel.symbols,
             first_row=first_row,
-            raw_bits=bits,
+            stand_in=1 + (channel.stand_in if lists_symbols else MISSING),
+            raw_bits=channel.raw_bits,
         )
-        for each, symbols, first_row, bits in zip(
-            node.channels, sensor.alphabets, first_rows, sensor.reading_bits, strict=True
-        )
-    ]
-    return struct(
-        slots=constants.structs("slots", "wsn_slot", slots), count=len(slots), can_miss=sensor.can_miss
+        slots.append(slot)
+        first_row += 1 + channel.symbols
+    return struct(slots=constants.structs("slots", "wsn_slot", slots), count=len(slots))
+
+
+def _stand_in_notes(node: SymbolNode) -> tuple[str, ...]:
+    """For a scheme whose messages list symbols."""
+    if node.channels[0].stand_in == MISSING:
+        return ()
+    return (
+        "This design has no code for a missing reading. A node sends in its place the symbol that says "
+        "least, and is silent if it has no reading at all. Export with `--set model.missing=0.01` to give "
+        "it that code.",
     )
 
 
@@ -68,19 +82,19 @@ def _pacing(pacing: Pacing) -> Value:
     return struct(**pacing._replace(threshold=min(pacing.threshold, LARGEST_COUNT))._asdict())
 
 
-def _raw(scheme: Raw, node: Node, constants: Constants) -> Program:
-    tables = constants.structs("raw", "wsn_sensor", [_sensor(scheme.sensor, node, constants)])
-    return Program(("wsn_raw",), tables, {"SYMBOL_SLOTS": len(node.channels)})
+def _raw(scheme: Raw, node: SymbolNode, constants: Constants) -> Program:
+    tables = constants.structs("raw", "wsn_sensor", [_sensor(node, constants, lists_symbols=True)])
+    return Program(("wsn_raw",), tables, {"SYMBOL_SLOTS": len(node.channels)}, _stand_in_notes(node))
 
 
-def _on_change(scheme: OnChange, node: Node, constants: Constants) -> Program:
-    fields = struct(sensor=_sensor(scheme.raw.sensor, node, constants), pacing=_pacing(scheme.pacing))
+def _on_change(scheme: OnChange, node: SymbolNode, constants: Constants) -> Program:
+    fields = struct(sensor=_sensor(node, constants, lists_symbols=True), pacing=_pacing(scheme.pacing))
     tables = constants.structs("on_change", "wsn_on_change_tables", [fields])
     sizes = dict.fromkeys(("SYMBOL_SLOTS", "ON_CHANGE_SLOTS"), len(node.channels))
-    return Program(("wsn_on_change",), tables, sizes)
+    return Program(("wsn_on_change",), tables, sizes, _stand_in_notes(node))
 
 
-def _triggered(scheme: Triggered, node: Node, constants: Constants) -> Program:
+def _triggered(scheme: Triggered, node: SymbolNode, constants: Constants) -> Program:
     mirror = scheme.mirror
     readings = scheme.readings
     listing = readings.listing
@@ -100,7 +114,7 @@ def _triggered(scheme: Triggered, node: Node, constants: Constants) -> Program:
         )
     ]
     fields = struct(
-        sensor=_sensor(scheme.sensor, node, constants),
+        sensor=_sensor(node, constants, lists_symbols=bool(listed_readings)),
         pacing=_pacing(scheme.pacing),
         logs=constants.array("logs", "int32", readings.logs),
         codes=constants.array("codes", "uint16", listing.codes),
@@ -116,15 +130,13 @@ def _triggered(scheme: Triggered, node: Node, constants: Constants) -> Program:
     )
     slots = len(node.channels)
     sizes = {"SYMBOL_SLOTS": slots, "TRIGGERED_SLOTS": slots, "TRIGGERED_STATES": scheme.sensor.states}
-    return Program(
-        ("wsn_triggered",), constants.structs("triggered", "wsn_triggered_tables", [fields]), sizes
-    )
+    tables = constants.structs("triggered", "wsn_triggered_tables", [fields])
+    return Program(("wsn_triggered",), tables, sizes, _stand_in_notes(node) if listed_readings else ())
 
 
-def _posterior(tables: PosteriorTables, node: Node, constants: Constants) -> Value:
-    assert node.sensor is not None
+def _posterior(tables: PosteriorTables, node: SymbolNode, constants: Constants) -> Value:
     fields = struct(
-        sensor=_sensor(node.sensor, node, constants),
+        sensor=_sensor(node, constants),
         depths=constants.array("depths", "uint16", tables.readings),
         offsets=constants.array("offsets", "int32", tables.offsets),
         prior=constants.array("prior", "uint16", tables.prior),
@@ -134,7 +146,7 @@ def _posterior(tables: PosteriorTables, node: Node, constants: Constants) -> Val
     return constants.structs("posterior", "wsn_posterior_tables", [fields])
 
 
-def _codebook(scheme: Codebook, node: Node, constants: Constants) -> Program:
+def _codebook(scheme: Codebook, node: SymbolNode, constants: Constants) -> Program:
     fields = struct(
         posterior=_posterior(scheme.posterior, node, constants),
         costs=constants.array("costs", "uint16", scheme.costs),
@@ -145,7 +157,7 @@ def _codebook(scheme: Codebook, node: Node, constants: Constants) -> Program:
     return Program(("wsn_codebook",), constants.structs("codebook", "wsn_codebook_tables", [fields]), sizes)
 
 
-def _gated(scheme: Gated, node: Node, constants: Constants) -> Program:
+def _gated(scheme: Gated, node: SymbolNode, constants: Constants) -> Program:
     inner = program_of(scheme.inner, node, constants)
     gate = scheme.gate
     interval = scheme.heartbeat_epochs
@@ -163,16 +175,17 @@ def _gated(scheme: Gated, node: Node, constants: Constants) -> Program:
     )
     tables = constants.structs("gate", "wsn_gate_tables", [fields])
     sizes = {**inner.sizes, "POSTERIOR_STATES": len(gate.quiet_depths)}
-    return Program(("wsn_gate", *inner.functions), tables, sizes)
+    return Program(("wsn_gate", *inner.functions), tables, sizes, inner.notes)
 
 
-def _projection(scheme: EvenProjection | BudgetedProjection, node: Node, constants: Constants) -> Program:
+def _projection(
+    scheme: EvenProjection | BudgetedProjection, node: SymbolNode, constants: Constants
+) -> Program:
     if not isinstance(scheme.projector, WholeWeighted):
         raise _no_firmware(scheme, node)
-    assert node.sensor is not None
     grid = scheme.projector.node
     fields = struct(
-        sensor=_sensor(node.sensor, node, constants),
+        sensor=_sensor(node, constants),
         weights=constants.array("weights", "int16", grid.readings),
         offsets=constants.array("offsets", "int32", grid.offsets),
         starts=constants.array("starts", "int32", grid.starts),
@@ -187,7 +200,7 @@ def _projection(scheme: EvenProjection | BudgetedProjection, node: Node, constan
     )
 
 
-def _budgeted(scheme: BudgetedProjection, node: Node, constants: Constants) -> Program:
+def _budgeted(scheme: BudgetedProjection, node: SymbolNode, constants: Constants) -> Program:
     projection = _projection(scheme, node, constants)
     levels = scheme.code.node_levels
     words = scheme.code.runs.words
@@ -224,21 +237,19 @@ def _record_fields(record: Record) -> dict[str, Field]:
 
 
 def _tolerance_channel(design: NodeDesign, channel: Record, constants: Constants) -> Value:
-    def table(name: str, is_used: bool) -> Value:
-        return constants.array(name, channel[name].dtype.name, channel[name]) if is_used else NULL
-
-    forecast_tables = ("knees", "hidden_weights", "output_weights", "direct_weights")
+    tables = dict.fromkeys(CHANNEL_TABLES, NULL)
+    for name in design.used_tables:
+        tables[name] = constants.array(name, channel[name].dtype.name, channel[name])
     return struct(
         bound=channel["bound"],
         largest=channel["largest"],
         fine=struct(**_record_fields(channel["fine"])),
         coarse=struct(**_record_fields(channel["coarse"])),
-        **{name: table(name, design.setting("forecasts") == 1) for name in forecast_tables},
-        chances=table("chances", design.setting("span") > 1),
+        **tables,
     )
 
 
-def _tolerance(scheme: ToleranceScheme, node: Node, constants: Constants) -> Program:
+def _tolerance(scheme: ToleranceScheme, node: AnyNode, constants: Constants) -> Program:
     design = scheme.tables
     channels = [_tolerance_channel(design, channel, constants) for channel in design.channels]
     fields = struct(
@@ -253,7 +264,7 @@ def _tolerance(scheme: ToleranceScheme, node: Node, constants: Constants) -> Pro
     return Program(("wsn_stretches",), tables, sizes | {"PATH_BYTES": design.max_bytes})
 
 
-_WRITERS: dict[type, Callable[[Any, Node, Constants], Program]] = {
+_WRITERS: dict[type, Callable[[Any, Any, Constants], Program]] = {
     Raw: _raw,
     OnChange: _on_change,
     Triggered: _triggered,

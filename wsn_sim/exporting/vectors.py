@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Ints
-from wsn_sim.exporting.nodes import Node
+from wsn_sim.exporting.nodes import AnyNode
 from wsn_sim.models.model import Windows
 from wsn_sim.network.traffic import CarriedRecord
 from wsn_sim.simulation.senders import Senders
 from wsn_sim.simulation.setup import Setup
 from wsn_sim.simulation.world import READINGS_STREAM, stream
-from wsn_sim.tolerance.counts import to_counts
 from wsn_sim.wire import FrameWriter, Records
 
 _USUAL_EPOCHS = 400
@@ -24,7 +23,7 @@ class Vector(NamedTuple):
     frames: list[list[bytes]]  # of each epoch
 
 
-def vectors_of(setup: Setup, nodes: list[Node]) -> list[Vector]:
+def vectors_of(setup: Setup, nodes: list[AnyNode]) -> list[Vector]:
     """From the start of the scenario's own run. They stop before its end, where a simulated node flushes."""
     model = setup.world.model
     longest_wait = max(setup.plan.frame_format.batch + node.scheme.pace.reach_epochs for node in nodes)
@@ -39,22 +38,20 @@ def vectors_of(setup: Setup, nodes: list[Node]) -> list[Vector]:
     writer = FrameWriter(setup.plan.frame_format)
     return [
         Vector(
-            readings_of(node, model.sensors.windows_of(node.place.number, readings)),
+            _readings_of(node, model.sensors.windows_of(node.place.number, readings)),
             list(_frames(node, records, writer, setup.plan.frame_format.batch))[:count],
         )
         for node in nodes
     ]
 
 
-def readings_of(node: Node, windows: Windows) -> Ints:
+def _readings_of(node: AnyNode, windows: Windows) -> Ints:
     """What the firmware is handed, where the simulator's node is handed these windows (n, C)."""
-    if node.sensor is None:
-        return to_counts(windows, np.array([channel.scale for channel in node.channels]))
     columns = zip(node.channels, windows.T, strict=True)
-    return np.column_stack([channel.readings_of(symbols) for channel, symbols in columns])
+    return np.column_stack([channel.readings_of(column) for channel, column in columns])
 
 
-def _frames(node: Node, records: Records, writer: FrameWriter, batch: int) -> Iterator[list[bytes]]:
+def _frames(node: AnyNode, records: Records, writer: FrameWriter, batch: int) -> Iterator[list[bytes]]:
     number = node.place.number
     sent = np.flatnonzero(records.bits[:, number] >= 0)
     values = dict(zip(sent.tolist(), records.values(sent, np.full(len(sent), number)), strict=True))

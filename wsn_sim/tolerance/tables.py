@@ -65,6 +65,12 @@ CHANNEL = np.dtype(
     align=True,
 )
 
+_FORECAST_TABLES = ("knees", "hidden_weights", "output_weights", "direct_weights")
+_PATH_TABLES = ("chances",)
+CHANNEL_TABLES = _FORECAST_TABLES + _PATH_TABLES  # firmware keeps these apart from the channel's record
+_NODE_RECORD_BYTES = 128  # in firmware, at most
+_CHANNEL_RECORD_BYTES = 60
+
 # What the server holds for a channel: a reading, or MISSING, and how it is expected to move.
 FORECAST = np.dtype([("reading", "i4"), ("terms", "i1", TERMS)], align=True)
 
@@ -130,14 +136,15 @@ class NodeDesign:
 
     @property
     def used_bytes(self) -> int:
-        """Of the tables, without the parts that this node never reads."""
-        unused = (
-            []
-            if self.setting("forecasts")
-            else ["knees", "hidden_weights", "output_weights", "direct_weights"]
-        )
-        unused += ["chances"] if self.setting("span") == 1 else []
-        return self.node.nbytes + self.channels.nbytes - sum(self.channels[name].nbytes for name in unused)
+        """Of a node's constants, without the tables that it never reads."""
+        tables = sum(self.channels[name].nbytes for name in self.used_tables)
+        return _NODE_RECORD_BYTES + _CHANNEL_RECORD_BYTES * len(self.channels) + tables
+
+    @property
+    def used_tables(self) -> tuple[str, ...]:
+        """Of those in CHANNEL_TABLES."""
+        forecast_tables = _FORECAST_TABLES if self.setting("forecasts") else ()
+        return forecast_tables + (_PATH_TABLES if self.setting("span") > 1 else ())
 
     @property
     def max_bytes(self) -> int:

@@ -7,17 +7,13 @@ typedef struct {
     int32_t likeliest; /* its chance */
 } posterior;
 
-/* False if the sample must be passed over. */
-static wsn_flag find_posterior(
-    WSN_ROM wsn_posterior_tables *tables, const int32_t *readings, posterior *found
-) {
+static void find_posterior(WSN_ROM wsn_posterior_tables *tables, const int32_t *readings, posterior *found) {
     int states = tables->states;
-    int32_t symbols[WSN_SYMBOL_SLOTS];
-    if (!read_symbols(&tables->sensor, readings, symbols)) return 0;
     for (int x = 0; x < states; x++) found->depths[x] = tables->prior[x];
     for (int slot = 0; slot < tables->sensor.count; slot++) {
-        if (symbols[slot] == NO_SYMBOL) continue;
-        WSN_ROM uint16_t *row = tables->depths + (tables->offsets[slot] + symbols[slot] - 1) * states;
+        int32_t symbol = symbol_of(&tables->sensor.slots[slot], readings[slot]);
+        if (symbol == NO_SYMBOL) continue;
+        WSN_ROM uint16_t *row = tables->depths + (tables->offsets[slot] + symbol - 1) * states;
         for (int x = 0; x < states; x++) found->depths[x] += row[x];
     }
     int32_t shallowest = LARGEST;
@@ -31,7 +27,6 @@ static wsn_flag find_posterior(
     }
     found->likeliest = (int32_t)((UINT64_C(1) << 2 * CHANCE_BITS) / total);
     for (int x = 0; x < states; x++) found->chances[x] = times_chance(found->chances[x], found->likeliest);
-    return 1;
 }
 
 /* ==== Naming the cell that is nearest to the posterior (encoders/codebook.py) ==== */
@@ -43,7 +38,7 @@ int wsn_codebook(wsn_state *state, WSN_ROM void *own_tables, const int32_t *read
     int states = tables->posterior->states;
     posterior found;
     (void)state;
-    if (!find_posterior(tables->posterior, readings, &found)) return WSN_SILENT;
+    find_posterior(tables->posterior, readings, &found);
     int32_t *weights = found.chances;
     for (int x = 0; x < states; x++) weights[x] = (weights[x] + (ONE << (WEIGHT_SHIFT - 1))) >> WEIGHT_SHIFT;
 
@@ -71,10 +66,10 @@ enum { GATE_LEVELS = 9, LEVEL_CREDIT_BITS = 29 };
 #define EPOCH_STRIDE UINT32_C(663608942)
 #define NODE_STRIDE UINT32_C(444758425)
 
-/* The KL from the posterior to the one that silence stands for; or -1 if the sample is passed over. */
+/* The KL from the posterior to the one that silence stands for. */
 static int32_t score_of(WSN_ROM wsn_gate_tables *tables, const int32_t *readings) {
     posterior found;
-    if (!find_posterior(tables->posterior, readings, &found)) return -1;
+    find_posterior(tables->posterior, readings, &found);
     int32_t log_likeliest = log_of_chance(found.likeliest);
     int64_t total = 0;
     for (int x = 0; x < tables->posterior->states; x++) {
@@ -99,7 +94,7 @@ int wsn_gate(wsn_state *state, WSN_ROM void *own_tables, const int32_t *readings
         *credit -= MESSAGE_CREDIT;
         bits = tables->inner(state, tables->inner_tables, readings, message);
     }
-    if (bits != WSN_SILENT || !tables->heartbeat_epochs || score < 0) return bits;
+    if (bits != WSN_SILENT || !tables->heartbeat_epochs) return bits;
     uint32_t turn = state->epochs % (uint32_t)tables->heartbeat_epochs;
     return passes || turn == (uint32_t)tables->heartbeat_turn ? WSN_HEARTBEAT : WSN_SILENT;
 }

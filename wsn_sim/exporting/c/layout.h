@@ -35,13 +35,13 @@ typedef struct {
     WSN_ROM int32_t *thresholds; /* the least reading of each symbol but the first. NULL: it is the symbol */
     int32_t symbols;
     int32_t first_row;           /* of a table with a row for a missing reading, and then each symbol */
+    int32_t stand_in;            /* the symbol for a missing reading, where a message has no code for one */
     uint8_t raw_bits;
 } wsn_slot;
 
 typedef struct {
     WSN_ROM wsn_slot *slots;
     int16_t count;
-    wsn_flag can_miss;
 } wsn_sensor;
 
 typedef struct {

@@ -20,7 +20,9 @@ int wsn_on_change(wsn_state *state, WSN_ROM void *own_tables, const int32_t *rea
     WSN_ROM wsn_sensor *sensor = &tables->sensor;
     wsn_on_change_memory *memory = &state->memory.on_change;
     int32_t symbols[WSN_SYMBOL_SLOTS];
-    if (!read_symbols(sensor, readings, symbols)) return WSN_SILENT;
+    if (!read_symbols(sensor, readings, symbols)) {
+        return pass_over(&tables->pacing, &memory->pacer, state->design->every);
+    }
     int32_t moved = state->has_sampled ? furthest_move(sensor, symbols, memory->sent) : MOST_SYMBOLS + 1;
     state->has_sampled = 1;
 

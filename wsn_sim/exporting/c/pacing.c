@@ -31,4 +31,10 @@ static decision decide(WSN_ROM wsn_pacing *pacing, wsn_pacer *pacer, int32_t dri
     pacer->silent_epochs = 0;
     return is_news || pacing->repeats == 0 ? SEND_NEWS : SEND_REPEAT;
 }
+
+/* For a sample with no readings. Time still passes, so a heartbeat that falls due goes with the next one. */
+static int pass_over(WSN_ROM wsn_pacing *pacing, wsn_pacer *pacer, int32_t epochs) {
+    if (pacer->silent_epochs < (uint32_t)pacing->heartbeat_epochs) pacer->silent_epochs += (uint32_t)epochs;
+    return WSN_SILENT;
+}
 #endif

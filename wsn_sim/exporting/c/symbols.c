@@ -11,19 +11,24 @@ static int32_t symbol_of(WSN_ROM wsn_slot *slot, int32_t reading) {
     return symbol;
 }
 
-/* False if a reading is missing and the design has no code for that. The sample is then passed over. */
+/* False if a message could hold only stand-ins. The node then has nothing true to say. */
 static wsn_flag read_symbols(WSN_ROM wsn_sensor *sensor, const int32_t *readings, int32_t *symbols) {
-    for (int slot = 0; slot < sensor->count; slot++) {
-        symbols[slot] = symbol_of(&sensor->slots[slot], readings[slot]);
-        if (symbols[slot] == NO_SYMBOL && !sensor->can_miss) return 0;
+    int stand_ins = 0;
+    for (int number = 0; number < sensor->count; number++) {
+        WSN_ROM wsn_slot *slot = &sensor->slots[number];
+        int32_t symbol = symbol_of(slot, readings[number]);
+        symbols[number] = symbol == NO_SYMBOL ? slot->stand_in : symbol;
+        stand_ins += symbols[number] != symbol;
     }
-    return 1;
+    return stand_ins < sensor->count;
 }
 
 static int put_symbols(WSN_ROM wsn_sensor *sensor, const int32_t *symbols, uint8_t *message) {
     writer out = writer_on(message, WSN_MAX_MESSAGE);
-    for (int slot = 0; slot < sensor->count; slot++) {
-        put_bits(&out, (uint32_t)(symbols[slot] - !sensor->can_miss), sensor->slots[slot].raw_bits);
+    for (int number = 0; number < sensor->count; number++) {
+        WSN_ROM wsn_slot *slot = &sensor->slots[number];
+        int32_t first_symbol = slot->stand_in == NO_SYMBOL ? NO_SYMBOL : 1;
+        put_bits(&out, (uint32_t)(symbols[number] - first_symbol), slot->raw_bits);
     }
     return out.position;
 }

@@ -175,7 +175,9 @@ int wsn_triggered(wsn_state *state, WSN_ROM void *own_tables, const int32_t *rea
     wsn_triggered_memory *memory = &state->memory.triggered;
     int states = tables->states;
     int32_t symbols[WSN_SYMBOL_SLOTS];
-    if (!read_symbols(&tables->sensor, readings, symbols)) return WSN_SILENT;
+    if (!read_symbols(&tables->sensor, readings, symbols)) {
+        return pass_over(&tables->pacing, &memory->pacer, state->design->every);
+    }
     if (!state->has_sampled) start_filters(tables, memory, symbols);
     state->has_sampled = 1;
     assign(memory->recent[1], memory->recent[0], tables->sensor.count);

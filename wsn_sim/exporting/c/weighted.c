@@ -1,10 +1,9 @@
 #if WSN_RANK
 /* ==== A few weighted sums of the evidence, as points of a grid (encoders/grid.py) ==== */
 
-/* False if the sample must be passed over. */
-static wsn_flag find_point(WSN_ROM wsn_projection_tables *tables, const int32_t *readings, uint16_t *point) {
+static void find_point(WSN_ROM wsn_projection_tables *tables, const int32_t *readings, uint16_t *point) {
     int32_t symbols[WSN_SYMBOL_SLOTS];
-    if (!read_symbols(&tables->sensor, readings, symbols)) return 0;
+    read_symbols(&tables->sensor, readings, symbols);
     for (int component = 0; component < tables->rank; component++) {
         int32_t sum = 0;
         for (int slot = 0; slot < tables->sensor.count; slot++) {
@@ -15,14 +14,13 @@ static wsn_flag find_point(WSN_ROM wsn_projection_tables *tables, const int32_t 
         int64_t steps = above * tables->gains[component] >> tables->shifts[component];
         point[component] = steps < tables->top ? (uint16_t)steps : tables->top;
     }
-    return 1;
 }
 
 int wsn_weighted(wsn_state *state, WSN_ROM void *own_tables, const int32_t *readings, uint8_t *message) {
     WSN_ROM wsn_projection_tables *tables = own_tables;
     uint16_t point[WSN_RANK];
     (void)state;
-    if (!find_point(tables, readings, point)) return WSN_SILENT;
+    find_point(tables, readings, point);
     writer out = writer_on(message, WSN_MAX_MESSAGE);
     int width = bit_length(tables->top);
     for (int component = 0; component < tables->rank; component++) put_bits(&out, point[component], width);
@@ -130,7 +128,7 @@ int wsn_budgeted(wsn_state *state, WSN_ROM void *own_tables, const int32_t *read
     uint16_t point[WSN_RANK];
     uint16_t moved[WSN_RANK];
     uint16_t levels[WSN_RANK];
-    if (!find_point(tables->projection, readings, point)) return WSN_SILENT;
+    find_point(tables->projection, readings, point);
     *credit = least(*credit + tables->earned, MOST_BIT_CREDIT);
     int32_t most_bits = least(*credit / BIT_CREDIT, tables->max_bits);
     find_levels(tables, point, tables->price, levels);
