@@ -115,9 +115,11 @@ def test_a_receiver_keeps_to_the_first_frame_that_it_can_hear(tmp_path):
     near, far, faint, sink = range(4)
 
     def survivals(*senders):
-        channel = Medium(links, noise_mw=10**-10.7, busy_mw=0)
-        frames = [channel.transmit(100_000 * i, 1_000_000, node, Random(0)) for i, node in enumerate(senders)]
-        return [round(channel.survival(frame, sink), 6) for frame in frames]
+        channel = Medium(links, noise_mw=10**-10.7, busy_mw=0.0)
+        frames = [(100_000 * i + 192_000, 100_000 * i + 1_192_000, node) for i, node in enumerate(senders)]
+        for start, end, node in frames:
+            channel.transmit(start - 192_000, end, node, Random(0))
+        return [round(channel.survival(*frame, sink), 6) for frame in frames]
 
     assert survivals(near, far) == [1, 0]
     assert survivals(far, near) == [0, 0]
@@ -186,3 +188,57 @@ def test_tshark_finds_no_malformed_frame(tmp_path, network):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert set(lines) == {"\t1\t0x0001", "\t1\t0x0002"}
     assert lines.count("\t1\t0x0001") == sum(run.totals.nodes["frames_sent"])
+
+
+def replayed_survival(frames, wanted, receiver, power_mw, noise_mw):
+    """A receiver that is followed through every frame from the start, and then through each 4 µs bit."""
+    free_at = 0
+    for row, (start, end, sender) in enumerate(frames[: wanted + 1]):
+        level = noise_mw + sum(power_mw(s) for _, e, s in frames[:row] if e > start and s != receiver)
+        locks = sender != receiver and start >= free_at and power_mw(sender) > 10**-0.5 * level
+        if sender == receiver:
+            free_at = end + 192_000
+        elif locks:
+            free_at = end
+    if not locks or any(s == receiver and b - 192_000 < end for b, _, s in frames[wanted + 1 :]):
+        return 0.0
+    bits = np.arange(start, end, 4000)
+    others = [frame for row, frame in enumerate(frames) if row != wanted and frame[2] != receiver]
+    levels = noise_mw + sum(power_mw(s) * ((b <= bits) & (bits < e)) for b, e, s in others)
+    return np.prod([1 - bit_error_rate(power_mw(sender) / level) for level in levels + 0 * bits])
+
+
+@pytest.mark.parametrize("tabulated", [True, False])
+def test_a_crowded_medium_agrees_with_a_receiver_that_is_followed_bit_by_bit(tabulated, monkeypatch):
+    if not tabulated:
+        monkeypatch.setattr("wsn_sim.network.links._MOST_TABLE_ENTRIES", 0)
+    links = place(100, layout="grid", spacing="25 m", shadowing="3 dB", **CSMA).site.links
+    noise_mw, busy_mw, receiver, rng = 10**-10.04, 10**-9.0, 44, Random(1)
+    channel = Medium(links, noise_mw, busy_mw)
+    frames = []
+    start = 192_000
+    for _ in range(600):
+        start += 4000 * rng.randint(1, 150)
+        sender = rng.choice([node for node in range(100) if all(s != node for _, _, s in frames[-25:])])
+        frames.append((start, start + 32_000 * rng.randint(11, 60), sender))
+
+    def power_mw(sender):
+        return links.power_mw(sender, receiver, 0)
+
+    ours, replayed = [], []
+    announcements = [(start - 192_000, 1, row) for row, (start, _, _) in enumerate(frames)]
+    for now, is_new, row in sorted(announcements + [(end, 0, row) for row, (_, end, _) in enumerate(frames)]):
+        if is_new:
+            on_air = [s for start, end, s in frames[:row] if now <= end and (start < now or s == receiver)]
+            is_busy = receiver in on_air or sum(map(power_mw, on_air)) >= busy_mw
+            assert channel.is_busy(receiver, now) == is_busy
+            channel.transmit(now, *frames[row][1:], rng)
+        else:
+            ours.append(channel.survival(*frames[row], receiver))
+            replayed.append(
+                replayed_survival(
+                    frames[max(row - 60, 0) : row + 60], min(row, 60), receiver, power_mw, noise_mw
+                )
+            )
+    assert 20 < sum(replayed) < 300
+    assert ours == pytest.approx(replayed, abs=0.02)  # faint interference is spread evenly

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, typeof
 
 from wsn_sim.arrays import Floats, Ints
 
@@ -56,6 +56,14 @@ compiled = _compiler(forceinline=True)
 inner = _compiler(no_cpython_wrapper=True, forceinline=True)  # called only from compiled functions
 in_order = _compiler(no_cpython_wrapper=True, fastmath={"contract"})  # inner, with arithmetic as written
 allocating = _compiler(_nrt=True)  # may make arrays, or call library code that does
+
+
+def for_types_of(function: Function, *arguments: Any) -> Function:
+    """A compiled function for arguments of exactly these types, which it then does not check.
+
+    That cuts the cost of a call from as much as 0.7 µs to 0.1 µs, which matters where an event makes one.
+    """
+    return cast(Any, function).compile(tuple(map(typeof, arguments)))
 
 
 @inner

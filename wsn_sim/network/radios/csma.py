@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from wsn_sim.network.fates import CHANNEL_BUSY, COLLISION, DELIVERED
+from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
 from wsn_sim.network.radios.base import Sending, network_keys
 from wsn_sim.network.radios.ieee802154 import Ieee802154Radio
-from wsn_sim.network.radios.medium import Medium, Transmission
+from wsn_sim.network.radios.medium import Medium
 from wsn_sim.network.radios.oqpsk import (
     ACK_BYTES,
     ACK_TICKS,
@@ -53,8 +54,6 @@ class CsmaRadio(Ieee802154Radio):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         settings = self.settings
-        busy_dbm = self._receiver.busy_dbm if settings.cca_threshold is None else settings.cca_threshold
-        self._medium = Medium(site.links, self._noise_mw, milliwatts(busy_dbm))
         if settings.ack:
             self._frame_c += self.board.ack_c
         self._ack = settings.ack
@@ -126,6 +125,12 @@ class CsmaRadio(Ieee802154Radio):
     def longest_hold_ticks(self) -> int:
         return super().longest_hold_ticks() + self._spread_ticks
 
+    def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
+        super().start(stations, hazards)
+        threshold_dbm = self.settings.cca_threshold
+        busy_dbm = self._receiver.busy_dbm if threshold_dbm is None else threshold_dbm
+        self._medium = Medium(self.site.links, self._noise_mw, milliwatts(busy_dbm))
+
     def follow(self, load: Load, now: int) -> None:
         super().follow(load, now)
         for node in self._stations:
@@ -171,15 +176,17 @@ class CsmaRadio(Ieee802154Radio):
             meter.processor_c += self._frame_c + air_bytes * self._byte_c
             if pcap is not None:
                 pcap.data(start, index, parent.index, piece.data, retry)
-            crowded = None
+            crowded = False
             if now <= medium.busy_until or not node.skips_to(end):
-                frame = medium.transmit(now, duration, index, rng)
+                medium.transmit(now, end, index, rng)
                 yield node.sleep_until(end)
-                crowded = frame if frame.crowded else None
+                crowded = medium.crowded_at >= now
             now = end
             sure = self._sure_of[index] is parent and parent.died_at is None
             outcome = (
-                DELIVERED if sure and crowded is None else self._reception(node, parent, start, end, crowded)
+                DELIVERED
+                if sure and not crowded
+                else self._reception(node, parent, start, end, sure, crowded)
             )
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
@@ -197,13 +204,13 @@ class CsmaRadio(Ieee802154Radio):
                 parent.meter.count_ack(now, ACK_TICKS, _ACK_BITS)
                 if pcap is not None:
                     pcap.ack(start, index)
-                crowded = None
+                crowded = False
                 if end < medium.busy_until or not node.skips_to(now):
-                    ack = medium.transmit(end, ACK_TICKS, parent.index, rng)
+                    medium.transmit(end, now, parent.index, rng)
                     yield node.sleep_until(now)
-                    crowded = ack if ack.crowded else None
-                if (sure and crowded is None) or self._reception(
-                    parent, node, start, now, crowded
+                    crowded = medium.crowded_at >= end
+                if (sure and not crowded) or self._reception(
+                    parent, node, start, now, sure, crowded
                 ) == DELIVERED:
                     meter.receive_ticks += _ANSWERED_TICKS
                     break
@@ -216,13 +223,13 @@ class CsmaRadio(Ieee802154Radio):
         return fate
 
     def _reception(
-        self, sender: Station, receiver: Station, start: int, end: int, crowded: Transmission | None
+        self, sender: Station, receiver: Station, start: int, end: int, sure: bool, crowded: bool
     ) -> int:
-        """`crowded` is the medium's record of the transmission, if others were near it in time."""
-        fate = self._fate_alone(sender, receiver, start, end)
-        if fate != DELIVERED or crowded is None:
+        """Only another transmission can spoil one that is `sure`. It is `crowded` if one was near in time."""
+        fate = DELIVERED if sure else self._fate_alone(sender, receiver, start, end)
+        if fate != DELIVERED or not crowded:
             return fate
         # It has survived the noise, so what is left to draw is P(survives all) / P(survives the noise).
-        alone = self._noise_survival(sender.index, receiver.index, start, end)
-        among_others = self._medium.survival(crowded, receiver.index)
+        alone = 1.0 if sure else self._noise_survival(sender.index, receiver.index, start, end)
+        among_others = self._medium.survival(start, end, sender.index, receiver.index)
         return DELIVERED if sender.rng.random() * alone < among_others else COLLISION

@@ -1,190 +1,80 @@
 """The shared 802.15.4 channel. It keeps recent transmissions and is asked, so no node is told of a frame."""
 
-from bisect import bisect_left
-from dataclasses import dataclass
-from heapq import heappop, heappush
-from itertools import pairwise
-from operator import attrgetter
 from random import Random
-from typing import NamedTuple
 
+from wsn_sim.compiling import for_types_of
 from wsn_sim.network.links import Links
-from wsn_sim.network.radios.oqpsk import LOCK_SINR, MAX_PAYLOAD_BYTES, TURNAROUND_TICKS, air_ticks, survival
+from wsn_sim.network.radios import reception
+from wsn_sim.network.radios.oqpsk import TURNAROUND_TICKS
+from wsn_sim.network.radios.reception import MEMORY_TICKS, Air
 
-# Interference this far below a frame is spread evenly over it, which saves cutting it into many stretches.
-_FAINT = 1e-2
-_LONGEST_TICKS = air_ticks(MAX_PAYLOAD_BYTES)
-# Enough to know what a receiver was locked on when the longest frame began.
-_MEMORY_TICKS = 2 * _LONGEST_TICKS
-_start = attrgetter("start")
-
-
-@dataclass(slots=True, eq=False)
-class Transmission:
-    start: int
-    end: int
-    sender: int
-    crowded: bool = False  # whether another is near it in time
-
-
-@dataclass(slots=True)
-class _Signal:
-    """A transmission as one receiver meets it."""
-
-    start: int
-    end: int
-    power_mw: float
-    is_own: bool = False  # if so, the receiver is deaf until `end`, which includes its turnaround
-
-
-class _Ending(NamedTuple):
-    end: int
-    power_mw: float
+_SPARE_ROWS = 256
 
 
 class Medium:
-    """As in ns-3's lr-wpan, a free receiver locks on to a frame, and later ones only interfere."""
-
     def __init__(self, links: Links, noise_mw: float, busy_mw: float) -> None:
-        self._power_mw = links.power_mw
-        self._noise_mw = noise_mw
-        self._busy_mw = busy_mw
-        self._air: list[Transmission] = []  # in order of start
+        self._links = links
+        self._air = Air.with_room(_SPARE_ROWS, links.at(0), noise_mw, busy_mw)
+        self._count = 0
+        self._room = _SPARE_ROWS
+        # The ticks between which `_air` has the right strengths.
+        self._steady_from, self._steady_until = links.steady_span(0)
+        self._insert = for_types_of(reception.insert, self._air, 0, 0, 0, 0, 0)
+        self._is_busy = for_types_of(reception.is_busy, self._air, 0, 0, 0)
+        self._survival = for_types_of(reception.survival, self._air, 0, 0, 0, 0, 0)
+        # When the latest transmission was announced, and how many were announced before it in that tick.
+        self._announced_at = -1
+        self._ties = 0
+        # The end of the last transmission, and the latest tick at which one was announced before that end.
         self.busy_until = -TURNAROUND_TICKS
+        self.crowded_at = -1
 
-    def transmit(self, now: int, duration: int, sender: int, rng: Random) -> Transmission:
-        """Announce a frame as its sender starts to turn round, so it is known before its first bit."""
-        start = now + TURNAROUND_TICKS
-        end = start + duration
-        new = Transmission(start, end, sender)
-        if now > self.busy_until:
-            self._air = [new]
-        elif now == self.busy_until and len(self._air) == 1:
-            self._air.append(new)
-        else:
-            self._join_crowd(new, now, rng)
+    def transmit(self, now: int, end: int, sender: int, rng: Random) -> None:
+        """Announce a frame as its sender starts to turn round, so it is known before its first bit.
+
+        At its end, it has had the air to itself if `crowded_at` is still before `now`.
+        """
+        if now < self.busy_until:
+            self.crowded_at = now
+        elif now > self.busy_until:
+            self._count = 0
         if end > self.busy_until:
             self.busy_until = end
-        return new
+        if self._count == self._room:
+            self._make_room(now)
 
-    def _join_crowd(self, new: Transmission, now: int, rng: Random) -> None:
-        air = self._air
-        while air[0].end < now - _MEMORY_TICKS:
-            del air[0]
-        for other in reversed(air):
-            if other.end > now:
-                # Any others still on the air overlap this one, and so are marked already.
-                other.crowded = new.crowded = True
-                break
-        # Of frames that start together any may be heard first, whatever the numbers of their nodes.
-        place = len(air)
-        if air[-1].start == new.start:
-            ties = len(air) - bisect_left(air, new.start, key=_start)
-            place -= rng.randrange(ties + 1)
-        air.insert(place, new)
+        place = self._count
+        if now == self._announced_at:
+            # Of frames that start together any may be heard first, whatever the numbers of their nodes.
+            self._ties += 1
+            place -= rng.randrange(self._ties + 1)
+        else:
+            self._announced_at = now
+            self._ties = 0
+        self._insert(self._air, self._count, place, now + TURNAROUND_TICKS, end, sender)
+        self._count += 1
 
     def is_busy(self, listener: int, now: int) -> bool:
-        """An assessment samples the energy at its end. A node that owes an ACK finds the channel busy."""
-        total_mw = 0.0
-        for other in reversed(self._air):
-            if now <= other.end:
-                if other.sender == listener:
-                    return True
-                if other.start < now:
-                    total_mw += self._power_mw(other.sender, listener, now)
-                    if total_mw >= self._busy_mw:
-                        return True
-            elif other.start < now - _LONGEST_TICKS:
-                break
-        return False
+        """The result of an assessment that ends now."""
+        if not self._steady_from <= now < self._steady_until:
+            self._follow_links(now)
+        return self._is_busy(self._air, self._count, listener, now)
 
-    def survival(self, frame: Transmission, receiver: int) -> float:
+    def survival(self, start: int, end: int, sender: int, receiver: int) -> float:
         """The chance that a frame that has just ended was received, given all else on the air."""
-        place = self._air.index(frame, bisect_left(self._air, frame.start, key=_start))
-        signals = self._history(place, receiver)
-        if signals is None or not self._locks_on_last(signals):
-            return 0.0
-        wanted = signals.pop()
-        for other in self._air[place + 1 :]:
-            if other.sender == receiver and other.start - TURNAROUND_TICKS < frame.end:
-                return 0.0
-            if other.start < frame.end:
-                power_mw = self._power_mw(other.sender, receiver, frame.start)
-                signals.append(_Signal(other.start, other.end, power_mw))
-        return self._survival_among(wanted, signals)
+        if not self._steady_from <= start < self._steady_until:
+            self._follow_links(start)
+        return self._survival(self._air, self._count, start, end, sender, receiver)
 
-    def _survival_among(self, wanted: _Signal, others: list[_Signal]) -> float:
-        """The product, over stretches of constant interference, of the chance that no bit is wrong."""
-        start = wanted.start
-        end = wanted.end
-        # How the noise and interference change at each tick.
-        steps_mw = {start: self._noise_mw, end: 0.0}
-        for other in others:
-            if other.end <= start:
-                continue
-            since = max(other.start, start)
-            until = min(other.end, end)
-            if other.power_mw < _FAINT * wanted.power_mw:
-                steps_mw[start] += other.power_mw * (until - since) / (end - start)
-            else:
-                steps_mw[since] = steps_mw.get(since, 0.0) + other.power_mw
-                steps_mw[until] = steps_mw.get(until, 0.0) - other.power_mw
-        chance = 1.0
-        level_mw = 0.0
-        for since, until in pairwise(sorted(steps_mw)):
-            level_mw += steps_mw[since]
-            chance *= survival(wanted.power_mw / max(level_mw, self._noise_mw), until - since)
-        return chance
+    def _follow_links(self, tick: int) -> None:
+        self._air = self._air._replace(strengths=self._links.at(tick))
+        self._steady_from, self._steady_until = self._links.steady_span(tick)
 
-    def _history(self, place: int, receiver: int) -> list[_Signal] | None:
-        """The frame at this place, after the earlier ones that may have held the receiver.
-
-        None if the receiver was deaf, or the frame drowned, from its start.
-        """
-        frame = self._air[place]
-        wanted = _Signal(frame.start, frame.end, self._power_mw(frame.sender, receiver, frame.start))
-        level_mw = self._noise_mw
-        if frame.sender == receiver or wanted.power_mw <= LOCK_SINR * level_mw:
-            return None
-        signals = [wanted]
-        # Going back in time, the start of the earliest frame that the receiver may have locked on to.
-        horizon = frame.start
-        for earlier in range(place - 1, -1, -1):
-            other = self._air[earlier]
-            if other.sender == receiver:
-                deaf_until = other.end + TURNAROUND_TICKS
-                if deaf_until > frame.start:
-                    return None
-                if deaf_until > horizon:
-                    signals.append(_Signal(other.start, deaf_until, 0.0, is_own=True))
-            elif other.end > horizon:
-                power_mw = self._power_mw(other.sender, receiver, frame.start)
-                signals.append(_Signal(other.start, other.end, power_mw))
-                if other.end > frame.start:
-                    level_mw += power_mw
-                    if wanted.power_mw <= LOCK_SINR * level_mw:
-                        return None
-                if power_mw > LOCK_SINR * self._noise_mw:
-                    horizon = other.start
-            elif other.start < horizon - _LONGEST_TICKS:
-                break
-        return signals[::-1]
-
-    def _locks_on_last(self, signals: list[_Signal]) -> bool:
-        """Replay the receiver: when free, it locks on to a frame that is strong enough at its first bit."""
-        free_at = 0
-        locked = False
-        level_mw = self._noise_mw
-        on_air: list[_Ending] = []
-        for signal in signals:
-            if signal.is_own:
-                free_at = signal.end
-                continue
-            while on_air and on_air[0].end <= signal.start:
-                level_mw -= heappop(on_air).power_mw
-            locked = signal.start >= free_at and signal.power_mw > LOCK_SINR * level_mw
-            if locked:
-                free_at = signal.end
-            heappush(on_air, _Ending(signal.end, signal.power_mw))
-            level_mw += signal.power_mw
-        return locked
+    def _make_room(self, now: int) -> None:
+        """Forget what can no longer matter."""
+        air = self._air
+        recent = air.sent[air.sent["start"] >= now - MEMORY_TICKS]
+        self._count = len(recent)
+        self._room = 2 * len(recent) + _SPARE_ROWS
+        self._air = Air.with_room(self._room, air.strengths, air.noise_mw, air.busy_mw)
+        self._air.sent[: self._count] = recent

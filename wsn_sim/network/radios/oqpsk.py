@@ -1,7 +1,8 @@
 """The times and sizes of IEEE 802.15.4 at 2.4 GHz, and the bit error rate of its O-QPSK."""
 
 import math
-from functools import lru_cache
+
+from wsn_sim.compiling import compiled
 
 BYTE_TICKS = 32_000
 BACKOFF_TICKS = 320_000
@@ -24,14 +25,14 @@ LOCK_SINR = 10 ** (-5 / 10)
 # From here up the bit error rate is below 1e-40.
 CLEAN_SINR = 10.0
 
-_TERMS = [((-1) ** k * math.comb(16, k) / 30, 20 * (1 / k - 1)) for k in range(2, 17)]
+_TERMS = tuple(((-1) ** k * math.comb(16, k) / 30, 20 * (1 / k - 1)) for k in range(2, 17))
 
 
 def air_ticks(payload_bytes: int) -> int:
     return (OVERHEAD_BYTES + payload_bytes) * BYTE_TICKS
 
 
-@lru_cache(maxsize=4096)  # a link with no interference has the same ratio for every frame
+@compiled
 def bit_error_rate(sinr: float) -> float:
     """O-QPSK with 16-ary spreading, at a linear ratio of signal to noise and interference.
 
@@ -43,9 +44,13 @@ def bit_error_rate(sinr: float) -> float:
     """
     if sinr >= CLEAN_SINR:
         return 0.0
-    return min(sum([weight * math.exp(rate * sinr) for weight, rate in _TERMS]), 0.5)
+    total = 0.0
+    for weight, rate in _TERMS:
+        total += weight * math.exp(rate * sinr)
+    return min(total, 0.5)
 
 
+@compiled
 def survival(sinr: float, duration_ticks: int) -> float:
     """The chance that no bit is wrong in a stretch of a frame."""
-    return float((1 - bit_error_rate(sinr)) ** (8 * duration_ticks / BYTE_TICKS))
+    return (1 - bit_error_rate(sinr)) ** (8 * duration_ticks / BYTE_TICKS)
