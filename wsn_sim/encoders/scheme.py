@@ -18,8 +18,8 @@ EMPTY_RECORD = -2
 #: A message's sequence tag counts from 1 to this and round again. Tag 0 marks an empty record.
 TAG_BITS = 3
 SEQUENCE_NUMBERS = 2**TAG_BITS - 1
-#: The most that a scheme which may be silent gives as its `Pace.send_share`.
-NEARLY_ALWAYS = 0.99
+#: The most that a node which can ever be silent gives as its `Pace.send_share`.
+NEARLY_ALWAYS = 0.9999
 #: The causes of loss that a report's ladder switches on one after another, before the network's.
 STAGES = ("unlimited", "rank cut", "quantised", "silence")
 
@@ -57,11 +57,12 @@ class Pace(NamedTuple):
     heartbeat_epochs: int = 0  # its longest silence. Where that is bounded, records carry sequence tags
     reach_epochs: int = 0  # how many epochs before its own a message may tell of
     overtime_epochs: int = 0  # after a run's last, with no readings, in which it may send what is waiting
+    chooses_silence: bool = False  # whether its readings' values decide when it is silent
 
     @classmethod
-    def with_silences(cls, send_share: float, heartbeat_epochs: int) -> "Pace":
+    def with_silences(cls, send_share: float, heartbeat_epochs: int = 0) -> "Pace":
         """Of a node that may stay silent, however often it spoke on design readings."""
-        return cls(min(send_share, NEARLY_ALWAYS), heartbeat_epochs)
+        return cls(min(send_share, NEARLY_ALWAYS), heartbeat_epochs, chooses_silence=True)
 
 
 class NodeEnd(Protocol):

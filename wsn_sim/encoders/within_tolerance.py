@@ -7,7 +7,7 @@ import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.encoders.scheme import MessageSize, NodeCost, Pace, Place, Scheme, ServerEnd
+from wsn_sim.encoders.scheme import NEARLY_ALWAYS, MessageSize, NodeCost, Pace, Place, Scheme, ServerEnd
 from wsn_sim.inference.revision import LateEvidence
 from wsn_sim.models.hidden import Process
 from wsn_sim.models.hidden_log import LogChannels, LogEstimate, describe_log
@@ -20,9 +20,6 @@ from wsn_sim.tolerance.sender import Sender
 from wsn_sim.tolerance.tables import NodeDesign
 from wsn_sim.tolerance.tracking import ANCHOR, KNOWN_COLUMNS, MARGIN, VALUE
 from wsn_sim.units import divide_up
-
-# Even raw readings are not sent in an epoch that has none.
-_MOST_SEND_SHARE = 0.9999
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +50,10 @@ class ToleranceScheme(Scheme):
     def pace(self) -> Pace:
         waits = self.tables.setting("span") - 1
         return Pace(
-            send_share=min(self.send_share, _MOST_SEND_SHARE),
+            send_share=min(self.send_share, NEARLY_ALWAYS),  # an epoch may have no readings
             reach_epochs=waits * self.every,
             overtime_epochs=self.every if waits else 0,
+            chooses_silence=not self.is_raw,
         )
 
     @property

@@ -10,7 +10,6 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wsn_sim.encoders.scheme import NEARLY_ALWAYS
 from wsn_sim.live.uplinks import Reason, Uplink
 from wsn_sim.server import NetworkDesign
 
@@ -20,6 +19,7 @@ _LATE_FRAMES = 3  # in a row, that tell a slow clock from a delay
 # A frame that is seen again after both of these is no duplicate, but the same words after a reboot.
 _DUPLICATE_EPOCHS = 16
 _DUPLICATE_NS = 600 * 10**9
+_FEW_GAPS = 0.01  # of epochs with no readings, in which even a node that always sends is silent
 
 
 class Cadence(NamedTuple):
@@ -34,8 +34,9 @@ class Cadence(NamedTuple):
     @classmethod
     def of(cls, agreed: NetworkDesign, sensor: int) -> "Cadence":
         frames = agreed.frame_format
-        send_share = agreed.design.schemes[sensor].pace.send_share * agreed.design.sample_shares[sensor]
-        sends_always = bool(send_share > NEARLY_ALWAYS)
+        pace = agreed.design.schemes[sensor].pace
+        silent_share = 1 - pace.send_share * agreed.design.sample_shares[sensor]
+        sends_always = bool(silent_share < _FEW_GAPS) and not pace.chooses_silence
         return cls(
             period_ns=frames.period_ticks,
             labels=1 << frames.header.epoch_bits,

@@ -21,8 +21,6 @@ from wsn_sim.inference.gaussian import LinearSensors
 from wsn_sim.inference.gaussian.evidence import EXTRA_COLUMNS, evidence_of
 from wsn_sim.inference.gaussian.projections import projected
 
-NEARLY_ALWAYS = 0.9999  # the share of epochs that send, for a node that is silent in rare ones
-
 
 def sensor_evidence(sensor: LinearSensors, values: Floats, added_variances: Floats | float = 0.0) -> Floats:
     """One sensor's readings (n, M) as evidence (n, M × (D + 2))."""

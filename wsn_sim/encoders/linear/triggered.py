@@ -10,7 +10,7 @@ import numpy as np
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.cache import read_only
 from wsn_sim.encoders.linear.held import Held, Holding
-from wsn_sim.encoders.linear.measurements import NEARLY_ALWAYS, sensor_evidence
+from wsn_sim.encoders.linear.measurements import sensor_evidence
 from wsn_sim.encoders.linear.node import NodeState, NodeTables, run_node
 from wsn_sim.encoders.messages import SILENT, Messages, Received
 from wsn_sim.encoders.scheme import MessageSize, NodeCost, NodeEnd, Pace, Place, Scheme, is_sampled
@@ -40,7 +40,7 @@ class TriggeredEstimates(Scheme):
     @property
     def pace(self) -> Pace:
         """Its records need no sequence tags, since the server goes by the age of the newest message."""
-        return Pace(send_share=min(1 / self.holding.usual_gap, NEARLY_ALWAYS))
+        return Pace.with_silences(1 / self.holding.usual_gap)
 
     @property
     def listeners(self) -> tuple[str, ...]:

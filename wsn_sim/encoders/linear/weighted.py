@@ -7,9 +7,9 @@ import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.linear.codes import DitheredLevels, FloatCode, NumberCode, level_steps, shared_out
-from wsn_sim.encoders.linear.measurements import NEARLY_ALWAYS, Mixtures, Readings
+from wsn_sim.encoders.linear.measurements import Mixtures, Readings
 from wsn_sim.encoders.linear.trial import Trial
-from wsn_sim.encoders.scheme import MemorylessScheme
+from wsn_sim.encoders.scheme import NEARLY_ALWAYS, MemorylessScheme
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.errors import InputError
 from wsn_sim.inference.gaussian.projections import projected, reading_covariances
