@@ -35,6 +35,12 @@ def imported_layers(path):
             yield from (name[1] for name in names if name[0] == "wsn_sim" and len(name) > 1)
 
 
+def test_loops_are_compiled_in_one_place():
+    """Only there does a loop still compile where numba has nowhere to keep it."""
+    sources = (ROOT / "wsn_sim").rglob("*.py")
+    assert [path.name for path in sources if "njit" in path.read_text(encoding="utf-8")] == ["compiling.py"]
+
+
 def test_imports_point_one_way():
     wrong = []
     for path in (ROOT / "wsn_sim").rglob("*.py"):

@@ -56,6 +56,7 @@ compiled = _compiler(forceinline=True)
 inner = _compiler(no_cpython_wrapper=True, forceinline=True)  # called only from compiled functions
 in_order = _compiler(no_cpython_wrapper=True, fastmath={"contract"})  # inner, with arithmetic as written
 allocating = _compiler(_nrt=True)  # may make arrays, or call library code that does
+unreordered = _compiler(_nrt=True, fastmath=False)  # allocating, and its copies agree to the last digit
 
 
 def for_types_of(function: Function, *arguments: Any) -> Function:
@@ -64,6 +65,20 @@ def for_types_of(function: Function, *arguments: Any) -> Function:
     That cuts the cost of a call from as much as 0.7 µs to 0.1 µs, which matters where an event makes one.
     """
     return cast(Any, function).compile(tuple(map(typeof, arguments)))
+
+
+@inner
+def count_at_most(ordered: Floats, value: float) -> int:
+    """`np.searchsorted` with `side="right"`, which would take numba a quarter of a second to compile."""
+    low = 0
+    high = len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        if ordered[middle] <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @inner

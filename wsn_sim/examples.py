@@ -28,7 +28,8 @@ def examples() -> dict[str, str]:
 
 def write_example(name: str, folder: Path) -> list[Path]:
     """Write the example, and then the bundled files that it names. Nothing that differs is replaced."""
-    bundle, stem = _bundle(), Path(name).stem.lower()
+    bundle = _bundle()
+    stem = Path(name).stem.lower()
     if stem not in (known := examples()):
         raise InputError(
             f"no example is named {name!r}.{suggestion(stem, known)} `wsn-sim example` lists them."

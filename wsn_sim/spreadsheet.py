@@ -18,9 +18,8 @@ def write_csv(table: pl.DataFrame, path: Path) -> None:
         is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_NEGATIVE_QUANTITY)
         return pl.when(is_formula).then("'" + cell).otherwise(cell).alias(name)
 
-    table.with_columns(as_text(name) for name, kind in table.schema.items() if kind == pl.String).write_csv(
-        path
-    )
+    texts = [name for name, kind in table.schema.items() if kind == pl.String]
+    table.with_columns(map(as_text, texts)).write_csv(path)
 
 
 def read_csv(path: Path, text: Sequence[str] = ()) -> pl.DataFrame:

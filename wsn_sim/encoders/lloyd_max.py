@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats
-from wsn_sim.compiling import compiled
+from wsn_sim.compiling import compiled, count_at_most
 from wsn_sim.encoders.trellis import SCALAR, Levels
 from wsn_sim.encoders.trellis_design import MOST_LEVELS
 
@@ -91,7 +91,7 @@ def _move_to_means(ordered: Floats, running_sums: Floats, points: Floats) -> flo
             if cell == len(points) - 1:
                 end = len(ordered)
             else:
-                end = int(np.searchsorted(ordered, (points[cell] + points[cell + 1]) / 2))
+                end = count_at_most(ordered, (points[cell] + points[cell + 1]) / 2)
             if end > start:
                 points[cell] = (running_sums[end] - running_sums[start]) / (end - start)
                 kept_squares += (end - start) * points[cell] ** 2

@@ -17,7 +17,8 @@ def encoder_class(settings: EncoderSettings) -> type[Encoder]:
     """The class that `scheme` is, or names. Naming a file runs it."""
     found = settings.scheme
     if path := settings.plugin_file:
-        name, module = settings.scheme.rpartition(":")[2], _module(path)
+        name = settings.scheme.rpartition(":")[2]
+        module = _module(path)
         if (found := getattr(module, name, None)) is None:
             raise InputError(f"encoder.scheme: {path} defines no {name}.{suggestion(name, vars(module))}")
     if not (isinstance(found, type) and issubclass(found, Encoder)):

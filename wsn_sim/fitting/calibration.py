@@ -6,11 +6,11 @@ Real sensors repeat one another and themselves, so the plain product of their li
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.compiling import allocating
 from wsn_sim.fitting.counts import CountedModel, Counts, Series
 from wsn_sim.inference import forward_filter
 
@@ -18,7 +18,9 @@ from wsn_sim.inference import forward_filter
 BLOCK_COUNTS = (3, 7)
 _LEAST_DOUBLING = -7
 _MOST_CORRELATION = 0.999
-_MOST_EPOCHS, _FEWEST_EPOCHS = 40_000, 4_000  # scored in each cut of a long log
+# Scored in each cut of a long log.
+_MOST_EPOCHS = 40_000
+_FEWEST_EPOCHS = 4_000
 _MOST_PRODUCTS = 2e7  # multiplications in one pass over them
 _STRETCH = 500  # epochs in a row, where only some of a block is scored
 _MOST_ITERATIONS = 40
@@ -108,7 +110,8 @@ def freshness(training: Series) -> Floats:
     correlations = []
     for symbols in training.symbols.T:
         known = (symbols >= 0) & (training.states >= 0)
-        symbols, states = symbols[known], training.states[known]
+        symbols = symbols[known]
+        states = training.states[known]
         weights = 1 / np.bincount(states)[states]  # a rare state counts as much as a common one
         errors = symbols - np.bincount(states, weights * symbols)[states]
         weighted = weights * errors
@@ -132,7 +135,8 @@ def calibrate(trials: list[Holdout], fresh: Floats, changes: int) -> Floats:
 
     def objective(ratios: Floats) -> tuple[float, Floats]:
         losses, gradients = zip(*(trial.loss_and_gradient(ratios * start) for trial in trials), strict=True)
-        moved, slopes = ratios - 1, start * np.sum(gradients, axis=0)
+        moved = ratios - 1
+        slopes = start * np.sum(gradients, axis=0)
         return np.log(sum(losses)) + pull * moved @ moved, slopes / sum(losses) + 2 * pull * moved
 
     bounds = [(0, most) for most in 1 / start]
@@ -143,7 +147,7 @@ def calibrate(trials: list[Holdout], fresh: Floats, changes: int) -> Floats:
     return np.clip(best.x * start, 0, 1)
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@allocating
 def _evidence_slopes(
     filtered: Floats, predicted: Floats, transitions: Floats, schedule: Ints, targets: Ints
 ) -> Floats:

@@ -10,12 +10,11 @@ from wsn_sim.fitting.counts import CountedModel
 from wsn_sim.fitting.dataset import Dataset
 from wsn_sim.models.model import stretches
 
-SCENARIO, MODEL, OBSERVATIONS, SUMMARY = NAMES = (
-    "scenario.toml",
-    "model.npz",
-    "observations.npz",
-    "fit.json",
-)
+SCENARIO = "scenario.toml"
+MODEL = "model.npz"
+OBSERVATIONS = "observations.npz"
+SUMMARY = "fit.json"
+NAMES = (SCENARIO, MODEL, OBSERVATIONS, SUMMARY)
 DESIGN_EPOCHS = 8192
 _RUN_EPOCHS = 2**17
 

@@ -54,7 +54,8 @@ class Fit:
         for part, name in _PARTS.items():
             if scores := summary[part]:
                 for key, label in (("accuracy", "Accuracy"), ("log_loss", "Log loss")):
-                    ours, blind = scores["model"][key], scores["no_sensors"][key]
+                    ours = scores["model"][key]
+                    blind = scores["no_sensors"][key]
                     rows.append((f"{label}, {name}", f"{ours:.3f} (ignoring the sensors: {blind:.3f})"))
         return rows
 
@@ -148,7 +149,8 @@ def _findings(data: Dataset, summary: dict[str, Any]) -> list[str]:
         )
     for part, name in _PARTS.items():
         if scores := summary[part]:
-            ours, blind = scores["model"]["log_loss"], scores["no_sensors"]["log_loss"]
+            ours = scores["model"]["log_loss"]
+            blind = scores["no_sensors"]["log_loss"]
             if ours > (1 - _LEAST_GAIN) * blind:
                 notes.append(
                     f"On the {name} rows the model does no better than ignoring the sensors: "

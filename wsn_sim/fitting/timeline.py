@@ -158,7 +158,7 @@ def _with_gaps_filled(request: Request, stretch: Stretch, period_s: float) -> St
     steps[-1] = 1
     day = day_epochs(period_s)
     unit = day if 1 < day < _LONGEST_GAP // 2 else 1
-    cut = -(-(steps - _LONGEST_GAP).clip(0) // unit) * unit
+    cut = unit * np.ceil((steps - _LONGEST_GAP).clip(0) / unit).astype(np.int64)
     kept = steps - cut
     _require_room(request, int(kept.sum()), stretch.values.shape[1])
     places = np.cumsum(kept) - kept

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.compiling import compiled
+from wsn_sim.compiling import compiled, count_at_most
 from wsn_sim.errors import InputError
 from wsn_sim.inference.recursion import Steps, advance, prepare_steps
 
@@ -164,4 +164,4 @@ def _marginals(steps: Steps, numbers: Ints, rows: Floats) -> None:
 @compiled
 def _walk(cumulative_rows: Floats, numbers: Ints, uniforms: Floats, path: Ints) -> None:
     for t in range(len(uniforms)):
-        path[t + 1] = np.searchsorted(cumulative_rows[numbers[t], path[t]], uniforms[t], side="right")
+        path[t + 1] = count_at_most(cumulative_rows[numbers[t], path[t]], uniforms[t])

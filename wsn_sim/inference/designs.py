@@ -6,6 +6,7 @@ matrix W, so one decomposition serves every rank, and no stacked matrix or inver
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,10 @@ _CACHE_BYTES = 128 * 2**20
 _DESIGN_WORK = 3e10  # in epochs × S³, spent on a varying chain before its horizons are sampled
 _WEIGHT_WORK = 2e9
 
-Spectrum = tuple[Floats, Floats]  # eigenvalues, and eigenvectors as columns
+
+class Spectrum(NamedTuple):
+    values: Floats
+    vectors: Floats  # as columns
 
 
 class LinkDesign:
@@ -35,15 +39,17 @@ class LinkDesign:
     """
 
     def __init__(self, design: str, objective: Objective, epochs: int) -> None:
-        self.design, self.gamma, self.horizon = design, objective.gamma, len(objective.gamma)
+        self.design = design
+        self.gamma = objective.gamma
+        self.horizon = len(objective.gamma)
         self.memory = design != "single-step"
         self.index_specific = design.endswith("index")
-        self._objective, self.chain = objective, objective.chain
+        self._objective = objective
+        self.chain = objective.chain
         self._horizons = Horizons(self.chain, self.horizon, epochs)
         self._shares = self._horizons.shares(_affordable(objective, _DESIGN_WORK))
-        self.sampled = (
-            len(self._shares) < self._horizons.kind_count
-        )  # whether means over the run are estimates
+        # Whether means over the run are estimates.
+        self.sampled = len(self._shares) < self._horizons.kind_count
         self._recent: dict[int, list[Spectrum]] = {}
 
     @property
@@ -59,7 +65,7 @@ class LinkDesign:
         values = np.zeros(self.chain.states)
         for kind, share in self._shares.items():
             spectra = self._spectra(kind) if self.index_specific else [self._shared]
-            values += share * sum(eigenvalues for eigenvalues, _ in spectra)
+            values += share * sum(spectrum.values for spectrum in spectra)
         return np.r_[np.cumsum(values[::-1])[::-1], 0.0]
 
     def min_rank(self, max_error: float) -> int:
@@ -85,7 +91,7 @@ class LinkDesign:
     def basis(self, number: int) -> Floats:
         """Orthonormal columns, best first: H = basis[:, :r].T."""
         kind, position = divmod(int(number), self.horizon)
-        return (self._spectra(kind)[position] if self.index_specific else self._shared)[1]
+        return (self._spectra(kind)[position] if self.index_specific else self._shared).vectors
 
     def prediction_weights(self, epochs: Ints) -> Floats:
         """γ of the estimate made after each epoch. An index-free design serves them all alike."""
@@ -101,9 +107,11 @@ class LinkDesign:
         self._check_rank(rank)
         stacked = self.index_specific or not self.chain.is_stationary
         count = (epochs or self.horizon) if stacked else 1
-        states, marginals = self.chain.states, self.chain.marginals(count)
+        states = self.chain.states
+        marginals = self.chain.marginals(count)
         h = np.array([self.basis(n)[:, :rank].T for n in self.basis_numbers(np.arange(count))])
-        g, f = np.empty((count, states, rank)), np.zeros((count, states, states))
+        g = np.empty((count, states, rank))
+        f = np.zeros((count, states, states))
         lag = int(self._objective.target == "filter")
         for t in range(count):
             if self.memory and (t >= lag or self.chain.is_stationary):
@@ -117,7 +125,8 @@ class LinkDesign:
     def prediction_errors(self, rank: int) -> Floats:
         """The error of each estimate of a horizon, before weighting: `gamma @` these is the design error."""
         self._check_rank(rank)
-        errors, objective = np.zeros(self.horizon), self._objective
+        errors = np.zeros(self.horizon)
+        objective = self._objective
         for kind, share in self._shares.items():
             first, marginals = self._horizons.horizon(kind)
             missed = np.zeros((self.chain.states,) * 2)  # the covariance of m − m̂, for white φ
@@ -145,7 +154,7 @@ class LinkDesign:
                 self._decompose(form, [Horizon(first + j, marginals[j : j + 1])], [1.0])
                 for j, form in self._objective.forms(horizon)
             ][::-1]
-            if len(self._recent) > _CACHE_BYTES // (self.horizon * (spectra[0][1].nbytes + 512)):
+            if len(self._recent) > _CACHE_BYTES // (self.horizon * (spectra[0].vectors.nbytes + 512)):
                 del self._recent[next(iter(self._recent))]
         self._recent[kind] = spectra
         return spectra
@@ -156,7 +165,9 @@ class LinkDesign:
         epochs = np.concatenate([horizon.first + np.arange(len(horizon.marginals)) for horizon in served])
         chances = np.repeat(shares, len(served[0].marginals)) / len(served[0].marginals)
         if self.chain.is_stationary:
-            marginals, epochs, chances = marginals[:1], epochs[:1], np.ones(1)
+            marginals = marginals[:1]
+            epochs = epochs[:1]
+            chances = np.ones(1)
         roots = np.sqrt(marginals)
 
         def one_step() -> Floats:
@@ -171,7 +182,7 @@ class LinkDesign:
             useless = np.c_[useless, roots[0] / np.linalg.norm(roots[0])]
         values, vectors = ranked_directions(weight, useless, [one_step, reachable])
         vectors.flags.writeable = False
-        return values, vectors
+        return Spectrum(values, vectors)
 
     def _copy_of(self, kind: int) -> Horizon:
         first, marginals = self._horizons.horizon(kind)

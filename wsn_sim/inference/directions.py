@@ -18,7 +18,8 @@ def ranked_directions(
     The columns of `useless` are orthonormal null vectors of `weight`, and come last, in their own order.
     Equal eigenvalues are ordered by each symmetric matrix of `tie_breaks` in turn, and then by state.
     """
-    states, useful = len(weight), len(weight) - useless.shape[1]
+    states = len(weight)
+    useful = len(weight) - useless.shape[1]
     # Pushed below zero, they cannot mix with other directions whose weight is lost in rounding.
     scale = max(np.abs(weight).max(), _ROUNDING)
     values, vectors = _falling(weight - scale * useless @ useless.T)
@@ -40,7 +41,8 @@ def _break_ties(
             return
         # One product for all the runs: a symmetric chain can have a thousand of them.
         images = tie_break() @ vectors[:, np.concatenate(runs)]
-        ends, still_tied = np.cumsum([len(run) for run in runs]), []
+        ends = np.cumsum([len(run) for run in runs])
+        still_tied = []
         for run, image in zip(runs, np.split(images, ends[:-1], axis=1), strict=True):
             scores, rotation = _falling(vectors[:, run].T @ image)
             vectors[:, run] = vectors[:, run] @ rotation

@@ -9,6 +9,8 @@ from wsn_sim.compiling import compiled
 from wsn_sim.errors import InputError
 from wsn_sim.inference.chain import Chain
 from wsn_sim.inference.recursion import (
+    FILTERED,
+    PREDICTED,
     Beliefs,
     Steps,
     Trace,
@@ -38,27 +40,30 @@ def forward_filter(initial: Floats, transition: Floats | Chain, log_likelihoods:
     """
     chain, evidence = _checked(initial, transition, log_likelihoods, (2, 3))
     trace = _swept(chain.steps, chain.schedule, initial, evidence if evidence.ndim == 3 else evidence[None])
-    impossible = trace.scales[1] == 0
-    trace.scales[0][impossible], trace.scales[1][impossible] = 0, 1
-    log_evidence = trace.scales[0].sum(axis=0) + np.log(trace.scales[1]).sum(axis=0)
-    result = trace.filtered.swapaxes(0, 1), trace.predicted.swapaxes(0, 1), log_evidence, impossible.T
-    return Filtered._make(part if evidence.ndim == 3 else part[0] for part in result)
+    impossible = trace.scales == 0
+    trace.scales[impossible] = 1
+    trace.log_scales[impossible] = 0
+    each = Filtered(
+        filtered=trace.filtered.swapaxes(0, 1),
+        predicted=trace.predicted.swapaxes(0, 1),
+        log_evidence=trace.log_scales.sum(axis=0) + np.log(trace.scales).sum(axis=0),
+        impossible=impossible.T,
+    )
+    return each if evidence.ndim == 3 else Filtered._make(part[0] for part in each)
 
 
 def smooth(initial: Floats, transition: Floats | Chain, log_likelihoods: Floats) -> Floats:
     """Row t is p(x[t] | every y). Impossible evidence is passed over, as in `forward_filter`."""
     chain, evidence = _checked(initial, transition, log_likelihoods, (2,))
     forward = _swept(chain.steps, chain.schedule, initial, evidence[None], with_logs=True)
-    evidence = np.where(forward.scales[1] == 0, 0.0, evidence)
+    evidence = np.where(forward.scales == 0, 0.0, evidence)
     # The backward recursion is the forward one, on transposed matrices and reversed time.
     transposed = prepare_steps(chain.transitions.transpose(0, 2, 1))
-    schedule, flat = (
-        chain.matrix_numbers(0, len(evidence) - 1)[::-1].copy(),
-        np.full(chain.states, 1 / chain.states),
-    )
+    schedule = chain.matrix_numbers(0, len(evidence) - 1)[::-1].copy()
+    flat = np.full(chain.states, 1 / chain.states)
     backward = _swept(transposed, schedule, flat, evidence[None, :0:-1].copy(), with_logs=True)
-    forward.logs[0, :-1] += backward.logs[1, ::-1]
-    return normalised(forward.logs[0, :, 0])
+    forward.logs[FILTERED, :-1] += backward.logs[PREDICTED, ::-1]
+    return normalised(forward.logs[FILTERED, :, 0])
 
 
 def viterbi(initial: Floats, transition: Floats | Chain, log_likelihoods: Floats) -> Ints:
@@ -66,7 +71,8 @@ def viterbi(initial: Floats, transition: Floats | Chain, log_likelihoods: Floats
     chain, evidence = _checked(initial, transition, log_likelihoods, (2,))
     starts, sources, values = compressed_columns(chain.transitions)
     scores = np.tile(log_of(np.asarray(initial, float)), (2, 1))
-    came_from, path = np.zeros(evidence.shape, np.int32), np.zeros(len(evidence), np.int64)
+    came_from = np.zeros(evidence.shape, np.int32)
+    path = np.zeros(len(evidence), np.int64)
     _viterbi(
         starts, sources, np.log(values), chain.matrix_numbers(0, len(path)), evidence, scores, came_from, path
     )
@@ -127,7 +133,9 @@ def _viterbi(
     path: Ints,
 ) -> None:
     epochs, states = evidence.shape
-    reached, best, last = scores[0], scores[1], 0
+    reached = scores[0]
+    best = scores[1]
+    last = 0
     for t in range(epochs):
         top = -np.inf
         for x in range(states):
@@ -140,6 +148,7 @@ def _viterbi(
             for entry in range(starts[numbers[t] * states + to], starts[numbers[t] * states + to + 1]):
                 if best[sources[entry]] + log_values[entry] > score:
                     score, source = best[sources[entry]] + log_values[entry], sources[entry]
-            reached[to], came_from[t, to] = score, source
+            reached[to] = score
+            came_from[t, to] = source
     for t in range(epochs - 1, -1, -1):
         path[t] = last if t == epochs - 1 else came_from[t, path[t + 1]]

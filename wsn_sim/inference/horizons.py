@@ -9,6 +9,7 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.inference.chain import Chain
 from wsn_sim.inference.recursion import log_of
+from wsn_sim.units import divide_up
 
 _BLOCK_EPOCHS = 1024  # one marginal is kept for each block, and the rest are worked out again
 _DECIMALS = 10  # of log p, to which two marginals must agree to count as the same
@@ -27,7 +28,9 @@ class Horizons:
     """
 
     def __init__(self, chain: Chain, length: int, epochs: int) -> None:
-        self.chain, self.length, self.count = chain, length, -(-epochs // length)
+        self.chain = chain
+        self.length = length
+        self.count = divide_up(epochs, length)
         self._block_size = max(1, min(_BLOCK_EPOCHS // length, self.count))
         self._checkpoints = [chain.initial]
         self._held: tuple[int, Floats] = (-1, np.empty(0))
@@ -35,7 +38,8 @@ class Horizons:
 
     def kinds(self, numbers: Ints) -> Ints:
         """For each horizon, the number of the first one of its kind. Past the run, a cycle goes on."""
-        start, cycle = self._cycle_start, len(self._kinds) - self._cycle_start
+        start = self._cycle_start
+        cycle = len(self._kinds) - self._cycle_start
         return self._kinds[np.where(numbers < start, numbers, start + (numbers - start) % cycle)]
 
     def horizon(self, number: int) -> Horizon:

@@ -40,7 +40,8 @@ def dtm(prior: Floats, transition: Floats) -> Floats:
     array([[0.9, 0.1],
            [0.1, 0.9]])
     """
-    prior, transition = np.asarray(prior, float), np.asarray(transition, float)
+    prior = np.asarray(prior, float)
+    transition = np.asarray(transition, float)
     if transition.ndim != 2 or prior.shape != transition.shape[:1]:
         raise InputError(
             f"prior has shape {prior.shape} and the matrix {transition.shape}: "

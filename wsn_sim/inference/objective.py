@@ -61,7 +61,8 @@ class Objective:
 
         Paterson and Stockmeyer's scheme takes Horner's rule several powers at a stride: half the products.
         """
-        coefficients, transfer = np.cumsum(self.gamma[::-1])[::-1], self._fixed_transfer
+        coefficients = np.cumsum(self.gamma[::-1])[::-1]
+        transfer = self._fixed_transfer
         stride = min(len(coefficients), _STRIDE)
         grams = [self.identity(self.chain.initial)] if self.target == "filter" else []
         for power in accumulate([transfer] * stride, np.matmul):

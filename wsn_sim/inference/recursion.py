@@ -16,6 +16,9 @@ from wsn_sim.compiling import allocating, compiled, in_order, inner
 SMALL = 2.0**-256
 LEVEL_NATS = -math.log(SMALL)
 NEVER = 1e30  # the level of probability zero
+# The rows of a `deep` array, and of a trace's `logs`.
+MANTISSA, LEVEL = range(2)
+FILTERED, PREDICTED = range(2)
 _HEADROOM = 2**16  # the backward pass is not normalised, and may grow by the number of states
 _SPARSE_BELOW = 0.2  # share of non-zero transitions
 _BLAS_FROM = 1024  # multiplications that repay the cost of the call
@@ -57,16 +60,21 @@ class Trace(NamedTuple):
 
     filtered: Floats  # (T, R, S)
     predicted: Floats  # (T, R, S)
-    scales: Floats  # (2, T, R): a step's evidence has probability scales[1] × exp(scales[0])
+    scales: Floats  # (T, R): a step's evidence has probability scales × exp(log_scales)
+    log_scales: Floats  # (T, R)
     logs: Floats  # (2, T, R, S): both estimates again, as logarithms; or empty
     weighed: Floats  # (R, 2, S)
 
     @classmethod
     def empty(cls, steps: int, count: int, states: int, with_logs: bool = False) -> "Trace":
         shape = steps, count, states
-        logs = np.empty((2 * with_logs, *shape))
         return cls(
-            np.empty(shape), np.empty(shape), np.empty((2, steps, count)), logs, np.empty((count, 2, states))
+            filtered=np.empty(shape),
+            predicted=np.empty(shape),
+            scales=np.empty((steps, count)),
+            log_scales=np.empty((steps, count)),
+            logs=np.empty((2 if with_logs else 0, *shape)),
+            weighed=np.empty((count, 2, states)),
         )
 
 
@@ -80,7 +88,12 @@ def prepare_steps(transitions: Floats) -> Steps:
     states = transitions.shape[1]
     if dense.min() > SMALL * states:
         return Steps(
-            dense, False, np.empty(0, np.uint64), np.empty(0, np.uint32), np.empty(0), np.empty((2, 0))
+            dense,
+            is_sparse=False,
+            starts=np.empty(0, np.uint64),
+            sources=np.empty(0, np.uint32),
+            values=np.empty(0),
+            deep=np.empty((2, 0)),
         )
     starts, sources, values = compressed_columns(dense)
     return Steps(dense, len(values) < _SPARSE_BELOW * dense.size, starts, sources, values, _split(values))
@@ -114,15 +127,16 @@ def sweep(
     Evidence of probability zero is passed over, with a scale of zero.
     """
     count, length, states = (1, evidence.shape[1], len(unrolled)) if len(unrolled) else evidence.shape
-    filtered, predicted, scales, logs, weighed = trace
+    filtered, predicted, scales, log_scales, logs, weighed = trace
     plain, deep = beliefs
     chunk = max(_CHUNK // (count * states), 1)
     for start in range(0, length, chunk):
         end = min(start + chunk, length)
-        _likelihoods(evidence, start, end, filtered, scales, unrolled)
+        _likelihoods(evidence, start, end, filtered, log_scales, unrolled)
         for t in range(start, end):
             for r in range(count):
-                total, is_deep = 0.0, False
+                total = 0.0
+                is_deep = False
                 for x in range(states):
                     weight = filtered[t, r, x] * plain[r, x]
                     filtered[t, r, x] = weight
@@ -130,13 +144,13 @@ def sweep(
                     is_deep |= weight < SMALL * _HEADROOM
                 if is_deep:
                     total = _weigh_deep(
-                        plain[r], deep[r], evidence[r, t], filtered[t, r], weighed[r], scales[0, t, r:]
+                        plain[r], deep[r], evidence[r, t], filtered[t, r], weighed[r], log_scales[t, r:]
                     )
                 else:
                     scale = 1 / total
                     for x in range(states):
                         filtered[t, r, x] *= scale
-                scales[1, t, r] = total
+                scales[t, r] = total
             number = schedule[min(first + t, len(schedule) - 1)]
             advance(steps, number, filtered[t], plain, unrolled)
             for r in range(count):
@@ -145,13 +159,13 @@ def sweep(
                 for x in range(states):
                     predicted[t, r, x] = plain[r, x]
                 if len(logs):
-                    _logarithms(filtered[t, r], weighed[r], logs[0, t, r])
-                    _logarithms(plain[r], deep[r], logs[1, t, r])
+                    _logarithms(filtered[t, r], weighed[r], logs[FILTERED, t, r])
+                    _logarithms(plain[r], deep[r], logs[PREDICTED, t, r])
 
 
 @inner
 def _likelihoods(
-    evidence: Floats, start: int, end: int, out: Floats, scales: Floats, unrolled: Unrolled
+    evidence: Floats, start: int, end: int, out: Floats, log_scales: Floats, unrolled: Unrolled
 ) -> None:
     states = len(unrolled) or evidence.shape[2]
     for t in range(start, end):
@@ -159,7 +173,7 @@ def _likelihoods(
             top = -1e300
             for x in range(states):
                 top = max(top, evidence[r, t, x])
-            scales[0, t, r] = top
+            log_scales[t, r] = top
             for x in range(states):
                 out[t, r, x] = evidence[r, t, x] - top
     _exponentiate(out[start:end])
@@ -176,7 +190,8 @@ def _exponentiate(block: Floats) -> None:
         power = max(float(values[i]), -400.0)
         rounded = np.float64(power * (1 / _LN2_HIGH) + _ROUNDER)
         whole = rounded - _ROUNDER
-        rest, series = power - whole * _LN2_HIGH - whole * _LN2_LOW, 0.0
+        rest = power - whole * _LN2_HIGH - whole * _LN2_LOW
+        series = 0.0
         for coefficient in _EXP_SERIES:
             series = series * rest + coefficient
         values[i] = series * np.int64((rounded.view(np.int64) + 1023) << 52).view(np.float64)
@@ -186,13 +201,14 @@ def _exponentiate(block: Floats) -> None:
 def advance(steps: Steps, number: int, rows: Floats, out: Floats, unrolled: Unrolled) -> None:
     """out = rows @ transition, by whichever product suits the matrix."""
     count, states = (1, len(unrolled)) if len(unrolled) else rows.shape
-    dense, is_sparse, starts, sources, values, _ = steps
-    if is_sparse:
+    dense = steps.dense
+    starts = steps.starts
+    if steps.is_sparse:
         for r in range(count):
             for to in range(states):
                 total = 0.0
                 for entry in range(starts[number * states + to], starts[number * states + to + 1]):
-                    total += values[entry] * rows[r, sources[entry]]
+                    total += steps.values[entry] * rows[r, steps.sources[entry]]
                 out[r, to] = total
     elif count * states * states < _BLAS_FROM:
         for r in range(count):
@@ -223,32 +239,35 @@ def _ordinary(mantissa: float, level: float) -> float:
 def _weigh_deep(
     plain: Floats, deep: Floats, evidence: Floats, out: Floats, weighed: Floats, top: Floats
 ) -> float:
-    """Work out again the products in `out` that were too small, and normalise. Returns their scale."""
+    """Work out again the products in `out` that were too small, and normalise. Returns their scale.
+
+    `top[0]` is the step's log scale, which this lowers by the levels that every product has in common.
+    """
     lowest = NEVER
     for x in range(len(plain)):
         value, level = out[x], 0.0
         if plain[x] >= SMALL:
-            deep[0, x], deep[1, x] = plain[x], 0.0
+            deep[MANTISSA, x], deep[LEVEL, x] = plain[x], 0.0
         if value < SMALL:
             drop = min(top[0] - evidence[x], 1e15)
             whole = np.floor(drop / LEVEL_NATS)
-            value, level = deep[0, x] * math.exp(whole * LEVEL_NATS - drop), deep[1, x] + whole
+            value, level = deep[MANTISSA, x] * math.exp(whole * LEVEL_NATS - drop), deep[LEVEL, x] + whole
             if value < SMALL:
                 value, level = value / SMALL, level + 1
-        weighed[0, x], weighed[1, x] = value, level if evidence[x] > -np.inf else NEVER
-        lowest = min(lowest, weighed[1, x])
+        weighed[MANTISSA, x], weighed[LEVEL, x] = value, level if evidence[x] > -np.inf else NEVER
+        lowest = min(lowest, weighed[LEVEL, x])
     if lowest >= NEVER:
         for x in range(len(plain)):
-            out[x], weighed[0, x], weighed[1, x] = plain[x], deep[0, x], deep[1, x]
+            out[x], weighed[MANTISSA, x], weighed[LEVEL, x] = plain[x], deep[MANTISSA, x], deep[LEVEL, x]
         return 0.0
     total = 0.0
     for x in range(len(plain)):
-        total += _ordinary(weighed[0, x], weighed[1, x] - lowest)
+        total += _ordinary(weighed[MANTISSA, x], weighed[LEVEL, x] - lowest)
     for x in range(len(plain)):
-        value, level = weighed[0, x] / total, weighed[1, x] - lowest
+        value, level = weighed[MANTISSA, x] / total, weighed[LEVEL, x] - lowest
         if value > 1 and level > 0:
             value, level = value * SMALL, level - 1
-        out[x], weighed[0, x], weighed[1, x] = _ordinary(value, level), value, level
+        out[x], weighed[MANTISSA, x], weighed[LEVEL, x] = _ordinary(value, level), value, level
     top[0] -= lowest * LEVEL_NATS
     return total
 
@@ -258,23 +277,28 @@ def _advance_deep(
     steps: Steps, number: int, filtered: Floats, weighed: Floats, plain: Floats, deep: Floats
 ) -> None:
     """Sum again the predictions in `plain` that were too small."""
-    states, starts, sources = len(plain), steps.starts, steps.sources
+    states = len(plain)
+    starts = steps.starts
+    sources = steps.sources
     for x in range(states):
         if filtered[x] >= SMALL:
-            weighed[0, x], weighed[1, x] = filtered[x], 0.0
+            weighed[MANTISSA, x], weighed[LEVEL, x] = filtered[x], 0.0
     for to in range(states):
         # Every term down to SMALL ** 3 went into `plain`, so here it still has all its digits.
         if plain[to] >= SMALL * SMALL:
-            deep[0, to], deep[1, to] = plain[to] / SMALL, 1.0
+            deep[MANTISSA, to], deep[LEVEL, to] = plain[to] / SMALL, 1.0
             continue
         first, end = starts[number * states + to], starts[number * states + to + 1]
-        lowest, total = NEVER, 0.0
+        lowest = NEVER
+        total = 0.0
         for entry in range(first, end):
-            lowest = min(lowest, weighed[1, sources[entry]] + steps.deep[1, entry])
+            lowest = min(lowest, weighed[LEVEL, sources[entry]] + steps.deep[LEVEL, entry])
         for entry in range(first, end):
-            level = weighed[1, sources[entry]] + steps.deep[1, entry] - lowest
-            total += _ordinary(weighed[0, sources[entry]] * steps.deep[0, entry], level)
-        deep[0, to], deep[1, to] = (total / SMALL, lowest + 1) if total < SMALL else (total, lowest)
+            level = weighed[LEVEL, sources[entry]] + steps.deep[LEVEL, entry] - lowest
+            total += _ordinary(weighed[MANTISSA, sources[entry]] * steps.deep[MANTISSA, entry], level)
+        deep[MANTISSA, to], deep[LEVEL, to] = (
+            (total / SMALL, lowest + 1) if total < SMALL else (total, lowest)
+        )
 
 
 @inner
@@ -283,4 +307,8 @@ def _logarithms(plain: Floats, deep: Floats, out: Floats) -> None:
         if plain[x] >= SMALL:
             out[x] = math.log(plain[x])
         else:
-            out[x] = math.log(deep[0, x]) - deep[1, x] * LEVEL_NATS if deep[1, x] < NEVER else -np.inf
+            out[x] = (
+                math.log(deep[MANTISSA, x]) - deep[LEVEL, x] * LEVEL_NATS
+                if deep[LEVEL, x] < NEVER
+                else -np.inf
+            )

@@ -134,7 +134,7 @@ def _filter(
             sweep(steps, schedule, t, belief, evidence[here : here + 1], step, ())
         copy_into(step.filtered[0, 0], answers.filtered[row])
         copy_into(priors.plain[(epoch + 1) % ring], answers.predicted[row])
-        answers.impossible[row] = step.scales[1, 0, 0] == 0
+        answers.impossible[row] = step.scales[0, 0] == 0
 
 
 @compiled

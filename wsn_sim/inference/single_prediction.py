@@ -67,7 +67,10 @@ def design_single_prediction(
         return steps.horizon(int(steps.kinds(np.array(epoch)))).marginals[0]
 
     most = _MOST_BYTES // (16 * rank * states)
-    product, first, error, dropped_error = np.eye(states), epochs, 0.0, 0.0
+    product = np.eye(states)
+    first = epochs
+    error = 0.0
+    dropped_error = 0.0
     sends: list[Floats] = []
     carries: list[Floats] = []
     while first > 0:

@@ -113,7 +113,8 @@ def design(
 
 def _size(link: LinkDesign, settings: EncoderSettings, min_rank: int | None, cap: int) -> tuple[int, int]:
     """The rank whose matrices are saved, and the bits of each value."""
-    rank, width = settings.rank if min_rank is None else min_rank, settings.bits_per_value or DEFAULT_WIDTH
+    rank = settings.rank if min_rank is None else min_rank
+    width = settings.bits_per_value or DEFAULT_WIDTH
     if rank is None and settings.budget is not None:
         return rank_and_width(-np.diff(link.error_by_rank)[:cap], settings.budget, settings.bits_per_value)
     return min(link.min_rank(0) if rank is None else rank, cap), width
@@ -140,7 +141,8 @@ def _trade_off(link: LinkDesign, chain: Chain, rank: int, options: dict[str, Any
 
 def _epsilons(sensors: SensorBank, prior: Floats) -> dict[str, float]:
     """Of the strongest reading, and of an epoch's readings together: to first order, their squares add."""
-    each, repeats = [], []
+    each = []
+    repeats = []
     for number, alike in zip(*np.unique(sensors.first_alike, return_counts=True), strict=True):
         sensor = sensors[number]
         for offset, slot, slots in zip(

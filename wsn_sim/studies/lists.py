@@ -15,7 +15,8 @@ def parse_values(text: str) -> list[Any]:
     >>> parse_values("2, none,1 kbit/s,[0, 1],'a,b'")
     [2, None, '1 kbit/s', [0, 1], 'a,b']
     """
-    items, depth = [""], 0
+    items = [""]
+    depth = 0
     for piece in _PIECES.findall(text):
         depth += (piece in ("[", "{")) - (piece in ("]", "}"))
         if piece == "," and depth == 0:

@@ -51,7 +51,8 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
     if (tabbed := headers["\t"]) is not None and _tabs_suffice(lines, splits["\t"], tabbed):
         candidates = [separator for separator in candidates if separator != BLANKS]
     separator = max(candidates, key=lambda separator: _tidiness(splits[separator]))
-    rows, top = splits[separator], headers[separator]
+    rows = splits[separator]
+    top = headers[separator]
     if top is None:
         rows = {line: cells for line, cells in rows.items() if not re.match(COMMENT, lines[line])}
         top = _first_table_row(rows)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats, kernel_input
-from wsn_sim.compiling import compiled
+from wsn_sim.compiling import compiled, copy_into
 from wsn_sim.errors import InputError
 from wsn_sim.inference.gaussian.evidence import EXTRA_COLUMNS, evidence_of
-from wsn_sim.inference.gaussian.loops import add_multiple, copy_matrix, copy_vector
+from wsn_sim.inference.gaussian.loops import add_multiple, copy_matrix
 from wsn_sim.inference.gaussian.recursion import (
     Work,
     condition_covariance,
@@ -153,7 +153,7 @@ def _feed(
             oldest = min(oldest, late.epochs[taken])
             taken += 1
         if oldest < epoch:
-            copy_vector(history.means[oldest % size], work.predicted_mean)
+            copy_into(history.means[oldest % size], work.predicted_mean)
             copy_matrix(history.covariances[oldest % size], work.predicted)
             settled_count = _UNSETTLED
 
@@ -162,7 +162,7 @@ def _feed(
             rows = fresh[row]
             if is_kept:
                 rows = history.evidence[t % size]
-                copy_vector(work.predicted_mean, history.means[t % size])
+                copy_into(work.predicted_mean, history.means[t % size])
                 copy_matrix(work.predicted, history.covariances[t % size])
             count, is_as_before = gather(work, rows, settled_count)
             if not is_as_before:
@@ -176,5 +176,5 @@ def _feed(
             copy_matrix(covariance, answers.distinct_covariances[distinct])
             distinct += 1
         answers.covariance_numbers[row] = distinct - 1
-        copy_vector(mean, answers.means[row])
+        copy_into(mean, answers.means[row])
     return distinct, settled_count

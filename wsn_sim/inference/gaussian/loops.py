@@ -24,12 +24,6 @@ def add_multiple(weight: float, source: Floats, target: Floats) -> None:
 
 
 @inner
-def copy_vector(source: Floats, target: Floats) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@inner
 def copy_matrix(source: Floats, target: Floats) -> None:
     for i in range(source.shape[0]):
         for j in range(source.shape[1]):

@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.compiling import inner
+from wsn_sim.compiling import copy_into, inner
 from wsn_sim.inference.gaussian.evidence import EXTRA_COLUMNS, VALUE, VARIANCE
 from wsn_sim.inference.gaussian.loops import (
     add_multiple,
     copy_matrix,
-    copy_vector,
     dot,
     mirror,
     multiply,
@@ -109,7 +108,7 @@ def condition_covariance(work: Work, count: int) -> None:
 @inner
 def condition_mean(work: Work, rows: Floats, count: int) -> None:
     mean = work.filtered_mean
-    copy_vector(work.predicted_mean, mean)
+    copy_into(work.predicted_mean, mean)
     for row in range(count):
         innovation = rows[work.places[row], VALUE] - dot(work.directions[row], mean)
         add_multiple(_within(innovation, 4 * LARGEST), work.gains[row], mean)

@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Floats
-from wsn_sim.compiling import compiled, inner
+from wsn_sim.compiling import compiled, copy_into, inner
 from wsn_sim.inference.gaussian.evidence import EXTRA_COLUMNS, VALUE, VARIANCE, evidence_of
 from wsn_sim.inference.gaussian.filters import KalmanFilter, checked_readings
-from wsn_sim.inference.gaussian.loops import copy_matrix, copy_vector, multiply
+from wsn_sim.inference.gaussian.loops import copy_matrix, multiply
 from wsn_sim.inference.gaussian.recursion import Work, condition_covariance, condition_mean, gather
 from wsn_sim.inference.gaussian.system import Gaussians, LinearSensors, LinearSystem, square_root
 
@@ -76,13 +76,13 @@ def _sweep_back(work: Work, back: _Backward, evidence: Floats, means: Floats, co
         _take_in(back, evidence[t + 1])
         _step_back(back)
         for i in range(len(back.later)):
-            copy_vector(back.later[i], back.rows[i])  # every variance stays 1
+            copy_into(back.later[i], back.rows[i])  # every variance stays 1
         count, _ = gather(work, back.rows, 0)
-        copy_vector(means[t], work.predicted_mean)
+        copy_into(means[t], work.predicted_mean)
         copy_matrix(covariances[t], work.predicted)
         condition_covariance(work, count)
         condition_mean(work, back.rows, count)
-        copy_vector(work.filtered_mean, means[t])
+        copy_into(work.filtered_mean, means[t])
         copy_matrix(work.filtered, covariances[t])
 
 
@@ -90,7 +90,7 @@ def _sweep_back(work: Work, back: _Backward, evidence: Floats, means: Floats, co
 def _take_in(back: _Backward, rows: Floats) -> None:
     states = len(back.later)
     for place in range(len(rows)):
-        copy_vector(rows[place, :states], back.row)
+        copy_into(rows[place, :states], back.row)
         back.row[states] = rows[place, VALUE]
         _to_unit_noise(back.row, rows[place, VARIANCE], back.typical_variances)
         _absorb(back.row, back.later)
@@ -106,7 +106,7 @@ def _step_back(back: _Backward) -> None:
     for i in range(states):
         _absorb(back.stepped[i], back.triangle)
     for i in range(states):
-        copy_vector(back.triangle[states + i, states:], back.later[i])
+        copy_into(back.triangle[states + i, states:], back.later[i])
         # An unstable state with no noise would otherwise be known ever more sharply, until that overflows.
         _to_unit_noise(back.later[i], 1.0, back.typical_variances)
 

@@ -58,7 +58,8 @@ class Elimination:
 
     def marginals(self, log_unary: Floats) -> tuple[Floats, Floats]:
         """Probabilities (n, states) and log Z (n,). Where log Z is -inf the probabilities mean nothing."""
-        probabilities, log_partition = np.empty(log_unary.shape), np.empty(len(log_unary))
+        probabilities = np.empty(log_unary.shape)
+        log_partition = np.empty(len(log_unary))
         for rows in batches(len(log_unary), self._batch):
             tables, log_partition[rows] = self._inward(log_unary[rows], _sum_out)
             outside: dict[int, Floats] = {}  # the marginal of each waiting clique's separator
@@ -66,7 +67,8 @@ class Elimination:
                 joint = tables.pop()
                 if clique.separator:
                     joint *= outside.pop(step)
-                scope, smallest = (clique.variable, *clique.separator), joint
+                scope = (clique.variable, *clique.separator)
+                smallest = joint
                 for separator, children in clique.children.items():
                     smallest = _sum_onto(separator, joint, scope)
                     # The children have this clique's variable as their last axis before the batch.
@@ -155,7 +157,8 @@ def _cliques(graph: NumberedGraph, variables: list[int]) -> list[Clique]:
         ordered = in_axis_order(scope)
         factors[position[ordered[0]]].append((ordered, table.transpose([scope.index(v) for v in ordered])))
     children: list[dict[Scope, list[int]]] = [{} for _ in variables]
-    cliques, starts = [], graph.starts.tolist()
+    cliques = []
+    starts = graph.starts.tolist()
     for step, variable in enumerate(variables):
         whole = in_axis_order({variable}.union(*children[step], *(scope for scope, _ in factors[step])))
         tables = [_spread(table[..., None], scope, whole) for scope, table in factors[step]]

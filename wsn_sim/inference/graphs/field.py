@@ -24,8 +24,11 @@ ENTRIES_PER_PAIR_ENTRY = 30  # up to this, elimination is no slower than loopy p
 
 # Damping doubles the sweeps of an epoch that would settle without it, so it starts late. Where neighbours
 # attract, an epoch that has not settled is usually creeping, not oscillating, so it starts later still.
-UNDAMPED_SWEEPS, UNDAMPED_SWEEPS_IF_ALIKE, DAMPED_SWEEPS = 60, 600, 400
-DAMPING, TOLERANCE = 0.5, 1e-5
+UNDAMPED_SWEEPS = 60
+UNDAMPED_SWEEPS_IF_ALIKE = 600
+DAMPED_SWEEPS = 400
+DAMPING = 0.5
+TOLERANCE = 1e-5
 
 Method = Literal["tree sum-product", "variable elimination", "loopy belief propagation"]
 
@@ -81,7 +84,8 @@ class PairwiseField:
         evidence = self._checked(log_evidence)
         n = len(evidence)
         probabilities = np.empty(evidence.shape)
-        converged, impossible = np.ones(n, dtype=bool), np.zeros(n, dtype=bool)
+        converged = np.ones(n, dtype=bool)
+        impossible = np.zeros(n, dtype=bool)
         for rows in batches(n, BATCH_ENTRIES // len(self._graph.log_unary)):
             log_unary = self._log_unary(evidence[rows])
             if self.exact:
@@ -176,7 +180,8 @@ class PairwiseField:
 
         from wsn_sim.inference.graphs.support import FOUND, UNDECIDED, find_configuration
 
-        states, log_unary = np.empty(self._shape[0], dtype=np.int64), self._graph.log_unary
+        states = np.empty(self._shape[0], dtype=np.int64)
+        log_unary = self._graph.log_unary
         outcome = find_configuration(self._propagation.wiring, log_unary, log_unary, states)
         if outcome == UNDECIDED:
             raise InputError(
@@ -194,7 +199,8 @@ def _checked_graph(edges: ArrayLike, pair_potential: ArrayLike, site_potential: 
         raise InputError(f"site_potential must have shape (sites, states), not {log_sites.shape}.")
     sites, states = log_sites.shape
     if ends.size == 0 and log_pairs.size == 0:
-        ends, log_pairs = np.empty((0, 2), dtype=int), np.empty((0, states, states))
+        ends = np.empty((0, 2), dtype=int)
+        log_pairs = np.empty((0, states, states))
     if ends.ndim != 2 or ends.shape[1] != 2:
         raise InputError(f"edges must have shape (edges, 2), not {ends.shape}.")
     if log_pairs.shape != (len(ends), states, states):

@@ -7,9 +7,9 @@ clusters a strongly coupled field would keep the patches that it started with.
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.compiling import compiled, unreordered
 from wsn_sim.errors import InputError
 from wsn_sim.inference.graphs.support import FOUND, find_configuration
 from wsn_sim.inference.graphs.wiring import Wiring
@@ -25,7 +25,9 @@ class Gibbs:
     """`log_sites` is (K, S); `witness` is any configuration of positive weight."""
 
     def __init__(self, wiring: Wiring, log_sites: Floats, witness: Ints) -> None:
-        self._wiring, self._log_unary, self._witness = wiring, log_sites.ravel(), witness
+        self._wiring = wiring
+        self._log_unary = log_sites.ravel()
+        self._witness = witness
         self._log_sites = np.maximum(log_sites, FORBIDDEN)
         size = log_sites.shape[1]
         self._log_pairs = np.maximum(wiring.log_tables, FORBIDDEN).reshape(-1, size, size)
@@ -54,7 +56,8 @@ class Gibbs:
                 for c in range(PILOT_CHAINS)
             ]
         )
-        chains, done = starts.copy(), 0
+        chains = starts.copy()
+        done = 0
         settled: dict[int, Floats] = {}
         for sweeps in PILOT_SWEEPS:
             for chain in chains:
@@ -92,7 +95,7 @@ def _is_noise(differences: Floats) -> bool:
     return bool(abs(differences.mean()) <= STANDARD_ERRORS * standard_error + 1e-9)
 
 
-@njit(cache=True)
+@unreordered
 def _sweep(
     wiring: Wiring, log_sites: Floats, log_pairs: Floats, states: Ints, times: int, rng: np.random.Generator
 ) -> None:
@@ -101,7 +104,7 @@ def _sweep(
         _redraw_sites(wiring, log_sites, log_pairs, states, rng)
 
 
-@njit(cache=True)
+@unreordered
 def _redraw_sites(
     wiring: Wiring, log_sites: Floats, log_pairs: Floats, states: Ints, rng: np.random.Generator
 ) -> None:
@@ -121,13 +124,14 @@ def _redraw_sites(
         for state in range(size):
             total += np.exp(weights[state] - peak)
             weights[state] = total
-        drawn, threshold = 0, (1.0 - rng.random()) * total
+        drawn = 0
+        threshold = (1.0 - rng.random()) * total
         for state in range(size - 1):
             drawn += weights[state] < threshold
         states[site] = drawn
 
 
-@njit(cache=True)
+@unreordered
 def _flip_clusters(
     ends: Ints, log_sites: Floats, log_pairs: Floats, states: Ints, rng: np.random.Generator
 ) -> None:
@@ -142,7 +146,8 @@ def _flip_clusters(
         first = _take(unpaired, count, rng.random())
         second = _take(unpaired, count - 1, rng.random())
         partner[first], partner[second] = second, first
-    parent, pull = np.arange(len(states)), np.empty(len(states))
+    parent = np.arange(len(states))
+    pull = np.empty(len(states))
     for site in range(len(states)):
         pull[site] = log_sites[site, partner[states[site]]] - log_sites[site, states[site]]
     for port in range(0, len(ends), 2):
@@ -169,15 +174,16 @@ def _flip_clusters(
             states[site] = partner[states[site]]
 
 
-@njit(cache=True)
+@unreordered
 def _take(items: Ints, count: int, uniform: float) -> int:
     """Remove one of the first `count` items at random. The library's shuffles take seconds to compile."""
     index = int(uniform * count)
-    item, items[index] = items[index], items[count - 1]
+    item = items[index]
+    items[index] = items[count - 1]
     return item
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _root(parent: Ints, site: int) -> int:
     while parent[site] != site:
         parent[site] = parent[parent[site]]

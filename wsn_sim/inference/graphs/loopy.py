@@ -3,12 +3,12 @@
 from itertools import count
 
 import numpy as np
-from numba import njit
 
 from wsn_sim.arrays import Bools, Floats, Ints
+from wsn_sim.compiling import compiled, unreordered
 from wsn_sim.inference.graphs.factors import NumberedGraph
 from wsn_sim.inference.graphs.support import FOUND, NONE_EXISTS, find_configuration
-from wsn_sim.inference.graphs.wiring import Wiring, factor_message, inner_loop, level, wire
+from wsn_sim.inference.graphs.wiring import Wiring, factor_message, level, wire
 
 # Round a loop of hard constraints a message can fall without end; overflow would turn it into a false zero.
 LOWEST_MESSAGE = -1e100
@@ -36,10 +36,13 @@ class Propagation:
 
     def marginals(self, log_unary: Floats) -> tuple[Floats, Bools, Bools, Ints]:
         """Beliefs (n, states); then, each (n,): converged, shown to be impossible, and sweeps made."""
-        n, starts = len(log_unary), self.wiring.state_start[:-1]
+        n = len(log_unary)
+        starts = self.wiring.state_start[:-1]
         sizes = np.diff(self.wiring.state_start)
-        beliefs, sweeps = np.zeros(log_unary.shape), np.zeros(n, dtype=np.int64)
-        converged, impossible = np.ones(n, dtype=bool), np.zeros(n, dtype=bool)
+        beliefs = np.zeros(log_unary.shape)
+        sweeps = np.zeros(n, dtype=np.int64)
+        converged = np.ones(n, dtype=bool)
+        impossible = np.zeros(n, dtype=bool)
         for row, unary in enumerate(log_unary):
             log_beliefs, _, settled, sweeps[row] = self._run(unary, maximise=False)
             outcome = find_configuration(self.wiring, log_beliefs, log_beliefs, np.empty_like(starts))
@@ -73,7 +76,7 @@ def _by_colour(graph: NumberedGraph, variables: Ints) -> Ints:
     return np.array(sorted(colours, key=lambda variable: (colours[variable], variable)), dtype=np.int64)
 
 
-@njit(cache=True)
+@unreordered
 def _propagate(
     wiring: Wiring,
     log_unary: Floats,
@@ -85,9 +88,12 @@ def _propagate(
     maximise: bool,
 ) -> tuple[Floats, Floats, bool, int]:
     """Log beliefs that peak at 0, the messages to factors, whether they settled, and the sweeps made."""
-    to_variable, to_factor = np.zeros(wiring.message_start[-1]), np.zeros(wiring.message_start[-1])
-    work, fresh = np.empty(wiring.longest_table), np.empty(wiring.longest_table)
-    own, log_beliefs = log_unary.copy(), np.empty_like(log_unary)
+    to_variable = np.zeros(wiring.message_start[-1])
+    to_factor = np.zeros(wiring.message_start[-1])
+    work = np.empty(wiring.longest_table)
+    fresh = np.empty(wiring.longest_table)
+    own = log_unary.copy()
+    log_beliefs = np.empty_like(log_unary)
     for variable in range(len(damping)):
         level(own, wiring.state_start[variable], wiring.state_start[variable + 1])
         _tell_factors(wiring, variable, own, to_variable, to_factor, log_beliefs)
@@ -97,7 +103,8 @@ def _propagate(
         sweeps += 1
         for variable in schedule:
             first, last = wiring.port_start[variable], wiring.port_start[variable + 1]
-            keep, moved = damping[variable] if sweeps > undamped_sweeps else 0.0, False
+            keep = damping[variable] if sweeps > undamped_sweeps else 0.0
+            moved = False
             for slot in range(first, last):
                 port = wiring.ports[slot]
                 if not stale[port]:
@@ -116,7 +123,7 @@ def _propagate(
     return log_beliefs, to_factor, not stale.any(), sweeps
 
 
-@inner_loop
+@compiled
 def _move(messages: Floats, start: int, fresh: Floats, size: int, keep: float, tolerance: float) -> bool:
     """Move a message towards `fresh`, unless it is within the tolerance already. Say whether it moved."""
     far = False
@@ -135,7 +142,7 @@ def _move(messages: Floats, start: int, fresh: Floats, size: int, keep: float, t
     return far
 
 
-@inner_loop
+@compiled
 def _tell_factors(
     wiring: Wiring, variable: int, own: Floats, to_variable: Floats, to_factor: Floats, log_beliefs: Floats
 ) -> None:
@@ -143,7 +150,8 @@ def _tell_factors(
     first, last = wiring.port_start[variable], wiring.port_start[variable + 1]
     start = wiring.state_start[variable]
     for state in range(wiring.state_start[variable + 1] - start):
-        before, after = own[start + state], 0.0
+        before = own[start + state]
+        after = 0.0
         for slot in range(first, last):
             index = wiring.message_start[wiring.ports[slot]] + state
             to_factor[index] = before
@@ -155,10 +163,11 @@ def _tell_factors(
             after += to_variable[index]
 
 
-@njit(cache=True)
+@unreordered
 def _decode(wiring: Wiring, log_unary: Floats, to_factor: Floats, log_beliefs: Floats) -> Floats:
     """Scores given the choices made before each, so that their peaks agree even where beliefs tie."""
-    work, message = np.empty(wiring.longest_table), np.empty(wiring.longest_table)
+    work = np.empty(wiring.longest_table)
+    message = np.empty(wiring.longest_table)
     scores = log_unary.copy()
     for variable in wiring.outward:
         start, stop = wiring.state_start[variable], wiring.state_start[variable + 1]

@@ -6,9 +6,9 @@ made elsewhere.
 """
 
 import numpy as np
-from numba import njit
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.compiling import compiled, unreordered
 from wsn_sim.inference.graphs.wiring import Wiring, factor_message
 
 FOUND, NONE_EXISTS, UNDECIDED = 0, 1, 2
@@ -32,7 +32,7 @@ def find_configuration(wiring: Wiring, log_unary: Floats, preference: Floats, st
     return outcome
 
 
-@njit(cache=True)
+@unreordered
 def _choose(wiring: Wiring, allowed: Floats, preference: Floats, states: Ints) -> bool:
     for variable in range(len(states)):
         states[variable] = _favourite(wiring, variable, allowed, preference) - wiring.state_start[variable]
@@ -41,7 +41,7 @@ def _choose(wiring: Wiring, allowed: Floats, preference: Floats, states: Ints) -
     return True
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _favourite(wiring: Wiring, variable: int, allowed: Floats, preference: Floats) -> int:
     best = -1
     for index in range(wiring.state_start[variable], wiring.state_start[variable + 1]):
@@ -50,7 +50,7 @@ def _favourite(wiring: Wiring, variable: int, allowed: Floats, preference: Float
     return best
 
 
-@njit(cache=True)
+@unreordered
 def _is_decided(wiring: Wiring, variable: int, allowed: Floats) -> bool:
     count = 0
     for index in range(wiring.state_start[variable], wiring.state_start[variable + 1]):
@@ -58,16 +58,18 @@ def _is_decided(wiring: Wiring, variable: int, allowed: Floats) -> bool:
     return count == 1
 
 
-@njit(cache=True)
+@unreordered
 def _narrow_to_one(
     wiring: Wiring, allowed: Floats, preference: Floats, order: Ints, failures: Ints, dead_ends: int
 ) -> int:
     """Strike states from `allowed` until each variable has one, and together they have positive weight."""
     allowed_start = wiring.state_start[wiring.variable]
-    work, message = np.empty(wiring.longest_table), np.empty(wiring.longest_table)
+    work = np.empty(wiring.longest_table)
+    message = np.empty(wiring.longest_table)
     struck = [0][:0]
     guesses = [(0, 0, 0)][:0]  # the place in `order`, the state's index, and len(struck) before
-    changed, done = list(range(len(order))), 0
+    changed = list(range(len(order)))
+    done = 0
     while True:
         emptied = _propagate(wiring, allowed, allowed_start, changed, struck, work, message)
         if emptied < 0:
@@ -99,7 +101,7 @@ def _narrow_to_one(
         changed.append(variable)
 
 
-@njit(cache=True)
+@unreordered
 def _propagate(
     wiring: Wiring,
     allowed: Floats,

@@ -3,16 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wsn_sim.arrays import Floats, Ints
+from wsn_sim.compiling import compiled
 from wsn_sim.inference.graphs.factors import NumberedGraph
 from wsn_sim.inference.graphs.orders import core_sweep, leaves_first
 
 SAFE_SUM = 1e-280  # above this, terms that underflowed were too small to matter
-
-# For functions that allocate nothing: counting references to a Wiring's arrays takes a third of the time.
-inner_loop = njit(cache=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
 
 
 class Wiring(NamedTuple):
@@ -66,7 +63,7 @@ def wire(graph: NumberedGraph) -> Wiring:
     )
 
 
-@inner_loop
+@compiled
 def factor_message(
     wiring: Wiring, port: int, heard: Floats, heard_start: Ints, maximise: bool, work: Floats, out: Floats
 ) -> int:
@@ -105,7 +102,7 @@ def factor_message(
     return size
 
 
-@inner_loop
+@compiled
 def level(log_values: Floats, start: int, stop: int) -> None:
     """Shift a run of logarithms so that its peak is 0, unless all are -inf."""
     peak = -np.inf
