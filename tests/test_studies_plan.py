@@ -17,11 +17,12 @@ import wsn_sim
 from wsn_sim.cli import main
 from wsn_sim.reporting import recommendation
 from wsn_sim.studies import plan as planning
+from wsn_sim.studies.families import Candidate
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
 from wsn_sim.studies.sampling import Sampler
 from wsn_sim.studies.search import Search, Trial
-from wsn_sim.studies.space import Candidate, Facts, Space
+from wsn_sim.studies.space import Facts, Space
 
 SMALL = {
     "model": {"generator": "tracking", "side": 3, "sensors": 3, "symbols": 8},
@@ -260,7 +261,7 @@ def test_a_door_is_reported_when_it_moves_and_a_stuck_sensor_is_left_out(tmp_pat
     assert result.summary["frame_share"] * 2000 <= 60
     assert result.study["on_change"]["figures"]["frame_share"] * 2000 <= 60
     assert result.summary["lifetime_days"] > 3 * result.study["baseline"]["figures"]["lifetime_days"]
-    assert any("little support: only" in note for note in result.study["notes"])
+    assert any("little support: the confirming rows hold" in note for note in result.study["notes"])
 
 
 def test_a_replay_is_confirmed_on_rows_that_had_no_part_in_the_choice(tmp_path):
@@ -303,7 +304,7 @@ def test_a_few_events_cannot_support_a_small_limit_on_missing_them(tmp_path):
     assert result.best is None and "The data cannot support" in result.binding
     events = int(re.search(r"hold (\d+) event", result.binding)[1])
     assert f"ease the limit to {1 - 0.025 ** (1 / events):.3g}" in result.binding
-    assert "hold 0 event" in plan(door, max_missed=0.5, set={"epochs": 5}).binding
+    assert "hold no event" in plan(door, max_missed=0.5, set={"epochs": 5}).binding
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,15 @@ def plan(
     "energy" unless only those two are given, and then "error". If nothing qualifies, the result's `best` is
     None and its `binding` says why.
     """
-    goal = Goal.of(locals(), minimize)
+    limits = {
+        "max_lost": max_lost,
+        "min_accuracy": min_accuracy,
+        "min_within": min_within,
+        "max_missed": max_missed,
+        "max_latency": max_latency,
+        "min_lifetime": min_lifetime,
+    }
+    goal = Goal.of(limits, minimize)
     scenario = as_scenario(scenario, set)
 
     def study(runner: Runner) -> planning.Plan:

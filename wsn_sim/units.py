@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 TICKS_PER_SECOND = 10**9
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
 
 
 def ticks(seconds: float) -> int:

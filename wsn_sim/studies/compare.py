@@ -58,8 +58,9 @@ class Grid:
         if (count := math.prod(map(len, self.labels.values()))) > MAX_COMBINATIONS:
             raise InputError(f"{count:,} combinations are too many: at most {MAX_COMBINATIONS:,} would fit.")
         self.values = located_lists(self.labels, folder)
-        for key in self.labels.keys() & FILE_KEYS if not vary else ():
-            self.labels[key] = [_from_folder(value, folder) for value in self.labels[key]]
+        if not vary:  # loading the scenario made its own paths absolute
+            for key in self.labels.keys() & FILE_KEYS:
+                self.labels[key] = [_from_folder(value, folder) for value in self.labels[key]]
 
 
 def compare(scenario: Scenario, grid: Grid, runner: Runner, *, with_references: bool) -> Comparison:

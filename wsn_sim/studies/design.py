@@ -23,8 +23,8 @@ from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.summary import provenance
 from wsn_sim.simulation.world import World
 from wsn_sim.studies.linear_design import LinearDesignResult, design_linear_link
+from wsn_sim.studies.link_limits import LinkLimits
 
-FILES = ("design.json", "design.npz")
 _SAVED_BYTES = 64 * 2**20  # of matrices that change from epoch to epoch
 _FINE_CURVE_WORK = 1e9  # in epochs × S³ for one design; past it, the trade-off has fewer points
 
@@ -56,15 +56,12 @@ def design(
     >>> design(scenario, max_error=5, max_rank=160).summary["feasible_ranks"]
     [150, 160]
     """
-    if max_error is not None and not 0 <= max_error < np.inf:
-        raise InputError(f"max_error is {max_error}: it should be a finite number, 0 or more.")
-    if max_rank is not None and not (max_rank >= 0 and float(max_rank).is_integer()):
-        raise InputError(f"max_rank is {max_rank}: it should be a whole number, 0 or more.")
+    limits = LinkLimits(max_error, max_rank)
     settings = scenario.with_values({"encoder.scheme": "thesis"}).encoder
     world = World.of(scenario)
     hidden = world.model.hidden
     if isinstance(hidden, HiddenLinear):
-        return design_linear_link(scenario, world, max_error, max_rank)
+        return design_linear_link(scenario, world, limits)
     sensors = cast(SensorBank, world.model.sensors)
     if not isinstance(hidden, HiddenChain):
         raise InputError(
@@ -80,9 +77,7 @@ def design(
     link = design_link(hidden.chain, weights=settings.weights, **options)
 
     min_rank = None if max_error is None else link.min_rank(max_error)
-    cap = hidden.states if max_rank is None else min(int(max_rank), hidden.states)
-    feasible = (min_rank or 0) <= cap
-    rank, width = _size(link, settings, min_rank, cap)
+    rank, width = _size(link, settings, min_rank, limits.largest_rank(hidden.states))
     saved_epochs = _saved_epochs(link, hidden.chain, rank, world.epochs)
     summary = {
         "settings": options | {"horizon": link.horizon, "weights": link.gamma.tolist()},
@@ -90,11 +85,7 @@ def design(
         "sensors": sensors.count,
         "stationary": bool(hidden.chain.is_stationary),
         "sampled": link.sampled,
-        "max_error": None if max_error is None else float(max_error),
-        "max_rank": None if max_rank is None else int(max_rank),
-        "min_rank": min_rank,
-        "feasible": feasible,
-        "feasible_ranks": [min_rank or 0, cap] if feasible else None,
+        **limits.verdict(min_rank, hidden.states),
         "lossless_rank": link.min_rank(0),
         "rank": rank,
         "error": float(link.error_by_rank[rank]),

@@ -8,13 +8,12 @@ from typing import Any, Self
 
 from wsn_sim.errors import InputError
 from wsn_sim.studies.rows import Row
-from wsn_sim.units import TIME, Dimension
+from wsn_sim.units import DAY_S, TIME, Dimension
 
 COSTS = {"bits": "payload_bits", "air": "air_bits", "energy": "energy_j", "frames": "frame_share"}
 #: Latency is measured on delivered messages alone, so it counts only if they are at least this share.
 LEAST_DELIVERED = 0.5
 _ROUNDING = 1e-9  # raw readings lose this little, and not quite nothing
-DAY_S = 86_400
 _DAYS_IN = {"week": 7, "month": 30.4375, "year": 365.25}
 _LONG_TIME = Dimension(
     "time",
@@ -149,6 +148,9 @@ class Goal:
     @property
     def limits(self) -> list[Limit]:
         return [*self.asked, ALLOWANCE]
+
+    def limit_on(self, figure: str) -> Limit | None:
+        return next((limit for limit in self.limits if limit.figure == figure), None)
 
     def objective_figure(self, row: Row) -> str:
         return self.cost_figure or error_figure(row)

@@ -17,6 +17,7 @@ from wsn_sim.models.hidden_linear import READING_BITS
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.simulation.summary import provenance
 from wsn_sim.simulation.world import World
+from wsn_sim.studies.link_limits import LinkLimits
 from wsn_sim.threads import one_thread
 
 _RANDOM_DRAWS = 5
@@ -60,9 +61,7 @@ class _Errors:
 
 
 @one_thread()
-def design_linear_link(
-    scenario: Scenario, world: World, max_error: float | None, max_rank: int | None
-) -> LinearDesignResult:
+def design_linear_link(scenario: Scenario, world: World, limits: LinkLimits) -> LinearDesignResult:
     """The error at each rank with our H, and with principal components and random directions beside it."""
     settings = scenario.encoder
     common = settings.model_copy(update={"nodes": {}, "off": False})
@@ -90,21 +89,17 @@ def design_linear_link(
     ]
 
     width = settings.bits_per_value or READING_BITS
-    cap = readings if max_rank is None else min(int(max_rank), readings)
+    max_error = limits.max_error
     min_rank = None if max_error is None else next(rank for rank in ranks if by_rank[rank] <= max_error)
-    rank = min(next(each for each in (min_rank, settings.rank, lossless_rank) if each is not None), cap)
-    feasible = (min_rank or 0) <= cap
+    wanted_rank = next(each for each in (min_rank, settings.rank, lossless_rank) if each is not None)
+    rank = min(wanted_rank, limits.largest_rank(readings))
     summary = {
         "about": world.model.hidden.about(world.target),
         "settings": {"target": world.target, "epochs": errors.epochs},
         "states": states,
         "sensors": count,
         "readings": readings,
-        "max_error": None if max_error is None else float(max_error),
-        "max_rank": None if max_rank is None else int(max_rank),
-        "min_rank": min_rank,
-        "feasible": feasible,
-        "feasible_ranks": [min_rank or 0, cap] if feasible else None,
+        **limits.verdict(min_rank, readings),
         "lossless_rank": lossless_rank,
         "rank": rank,
         "error": by_rank[rank],

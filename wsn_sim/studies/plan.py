@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,13 +17,15 @@ from wsn_sim.simulation.summary import mean_breakdowns, provenance
 from wsn_sim.simulation.world import World
 from wsn_sim.spreadsheet import write_csv
 from wsn_sim.studies import verdict
-from wsn_sim.studies.goal import ALLOWANCE, DAY_S, Goal, error_figure
+from wsn_sim.studies.families import BATCH, BITS, RELAY, SCHEME, SEND_FRACTION, USUAL_KEYS, Candidate
+from wsn_sim.studies.goal import ALLOWANCE, Goal, error_figure
 from wsn_sim.studies.rows import Row, results_table, study_json
 from wsn_sim.studies.runner import Runner
 from wsn_sim.studies.sampling import SEARCH_REPLICATIONS, Sampler
 from wsn_sim.studies.search import Search, Trial
-from wsn_sim.studies.space import SCHEME, USUAL_KEYS, Candidate, Facts, Space
+from wsn_sim.studies.space import Facts, Space
 from wsn_sim.threads import one_thread
+from wsn_sim.units import DAY_S
 
 FILES = ("best.toml", "summary.json", "results.csv", "study.json")
 _MOST_CONFIRMATIONS = 8
@@ -59,6 +61,11 @@ class Plan:
             (folder / "best.toml").write_text(self.best.to_toml(home), encoding="utf-8")
 
 
+class _Winner(NamedTuple):
+    chosen: Trial  # as it ran in the search
+    confirmed: Trial  # and on other data
+
+
 class Planner:
     """Our schemes and sending on change are searched apart and by the same rules, and the better wins."""
 
@@ -81,7 +88,7 @@ class Planner:
         effort = _EFFORT if self._scenario.model.observations else _EFFORT / 4
         on_change = self._search(self._space.on_change_starts(), effort)
         if as_written := self._space.as_written():
-            self._search(as_written, effort=0)
+            self._new_search(effort=0).start(as_written)
         _require_figures([trial.row for trial in self._trials], self._goal)
         winner = self._confirmed()
         rival = on_change.leader()
@@ -99,43 +106,47 @@ class Planner:
         """The baseline. It comes first, so that a limit which the model cannot have is refused at once."""
         replications = min(self._scenario.replications, SEARCH_REPLICATIONS)
         scenario = self._scenario.with_raw_readings().with_values({"replications": replications})
-        values = "raw", None, 1.0, scenario.network.batch, scenario.network.relay
-        raw = Row(dict(zip(USUAL_KEYS, values, strict=True)), scenario)
+        network = scenario.network
+        values = {SCHEME: "raw", BITS: None, SEND_FRACTION: 1.0, BATCH: network.batch, RELAY: network.relay}
+        raw = Row(values, scenario)
         self._runner.fill([raw], "Running raw readings")
         if raw.figures:
             _require_figures([raw], self._goal)
         return raw
 
     def _search(self, starts: Sequence[Candidate], effort: float) -> Search:
+        search = self._new_search(effort)
+        search.start(starts)
+        search.improve()
+        return search
+
+    def _new_search(self, effort: float) -> Search:
         last_effort = self._sampler.effort + effort
         search = Search(
             self._space, self._goal, self._sampler.run, lambda: self._sampler.effort < last_effort
         )
         self._searches.append(search)
-        search.start(starts)
-        search.improve()
         return search
 
-    def _confirmed(self) -> tuple[Trial, Trial] | None:
-        """The winner as it ran in the search, and as it ran when it was confirmed."""
+    def _confirmed(self) -> _Winner | None:
         for attempt in range(_MOST_CONFIRMATIONS):
             search = min(self._searches, key=lambda each: each.merit(each.leader()))
             chosen = search.choice()
-            if attempt == _MOST_CONFIRMATIONS - 1:  # the safest that is left
-                chosen = min(search.trials, key=lambda trial: (trial in search.refuted, search.excess(trial)))
+            if attempt == _MOST_CONFIRMATIONS - 1:
+                chosen = search.safest()
             allowed = 1 if self._refutations else _NEAR_MISS
             if chosen in search.refuted or self._goal.excess(chosen.evidence) > allowed:
                 return None
             fresh = self._sampler.confirm(chosen)
             if self._goal.excess(fresh.evidence, cautious=True) <= 1:
-                return chosen, fresh
+                return _Winner(chosen, fresh)
             self._refutations.append(fresh.evidence)
             chosen.row.notes.append(f"It failed on other data: {verdict.missed(fresh.evidence, self._goal)}")
             search.refute(chosen, fresh.evidence)
             search.improve()
         return None
 
-    def _result(self, winner: tuple[Trial, Trial] | None, raw: Row, on_change: Trial | None) -> Plan:
+    def _result(self, winner: _Winner | None, raw: Row, on_change: Trial | None) -> Plan:
         goal = self._goal
         chosen, confirmed = winner or (None, None)
         rows = sorted(
@@ -145,9 +156,9 @@ class Planner:
         given = [key for row in rows for key, value in row.values.items() if value is not None]
         keys = list(dict.fromkeys([*USUAL_KEYS, *given]))
         study = study_json("plan", self._scenario, keys, rows, [])
-        if chosen and confirmed:
-            study["notes"] += self._notes(chosen, confirmed)
-        if any(search.was_cut_short for search in self._searches[:2]):
+        if winner:
+            study["notes"] += self._notes(winner)
+        if any(search.was_cut_short for search in self._searches):
             study["notes"].append(f"The search stopped after {len(rows)} designs, with some changes untried.")
         for note in study["notes"]:
             self._runner.say_once(note)
@@ -186,15 +197,14 @@ class Planner:
                 if is_within and not qualifies and trial not in search.refuted:
                     row.notes.append("Too near a limit to be trusted on other data.")
 
-    def _notes(self, chosen: Trial, confirmed: Trial) -> list[str]:
-        notes = verdict.confirmation(confirmed.evidence, self._goal)
-        least = min(
-            self._goal.objective(trial.evidence) for trial in self._trials if trial.row.verdicts["qualifies"]
-        )
-        if least < (cost := self._goal.objective(chosen.evidence)):
-            notes.insert(
-                0, f"A design that costs {1 - least / cost:.2%} less also passed, but nearer the limits."
-            )
+    def _notes(self, winner: _Winner) -> list[str]:
+        notes = verdict.confirmation(winner.confirmed.evidence, self._goal)
+        qualifying = [trial.evidence for trial in self._trials if trial.row.verdicts["qualifies"]]
+        least = min(map(self._goal.objective, qualifying))
+        cost = self._goal.objective(winner.chosen.evidence)
+        if least < cost:
+            saving = 1 - least / cost
+            notes.insert(0, f"A design that costs {saving:.2%} less also passed, but nearer the limits.")
         return notes
 
 

@@ -7,11 +7,12 @@ from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.simulation.scenario import Scenario
 from wsn_sim.studies.blocks import CHOOSING, CONFIRMING
 from wsn_sim.studies.evidence import judged
+from wsn_sim.studies.families import Candidate
 from wsn_sim.studies.goal import Goal
 from wsn_sim.studies.rows import Row
 from wsn_sim.studies.runner import Runner
 from wsn_sim.studies.search import Trial
-from wsn_sim.studies.space import Candidate, Space
+from wsn_sim.studies.space import Space
 
 SEARCH_REPLICATIONS = 3  # at most, unless events are rare
 _FRESH_REPLICATIONS = 5  # at least
@@ -27,6 +28,8 @@ _CHOOSING_SENSOR_EPOCHS = 500_000
 _CONFIRMING_SENSOR_EPOCHS = 8_000_000
 _RUN_SENSOR_EPOCHS = 2000  # a replication costs at least as much as this many
 _EVENTS_A_MISS = 8  # to confirm a share m of events missed takes about this many over m
+_SPARE_EVENTS = 1.05  # aiming a little high usually saves a round
+_MOST_GROWTH = 8  # of the replications in one round: a count of few events says little of their rate
 
 # Effort is counted in messages and not in seconds, so that a plan does not depend on the machine.
 _SENSOR_EPOCHS_A_MESSAGE = 20
@@ -83,25 +86,23 @@ class Sampler:
 
     def _with_events(self, row: Row, events: float, sensor_epochs: int, stage: str) -> Row:
         """The row, run until it has seen so many events, or has come to so many sensor-epochs."""
-        for limit in self._goal.limits:
-            if limit.figure == "missed_share":
-                events = max(events, events / CONFIRMING_EVENTS * _EVENTS_A_MISS / max(limit.bound, 1e-6))
+        if limit := self._goal.limit_on("missed_share"):
+            to_confirm = _EVENTS_A_MISS / max(limit.bound, 1e-6)
+            events *= max(to_confirm / CONFIRMING_EVENTS, 1)
         self._runner.fill([row], stage)
         while has_rare_events(row, self._goal):
             count = len(row.replications)
             seen = count * (row.figures["events"] or 0)
-            wanted = min(
-                math.ceil(1.05 * count * events / max(seen, events / 8)), _affordable(row, sensor_epochs)
-            )
+            growth = _SPARE_EVENTS * events / max(seen, events / _MOST_GROWTH)
+            wanted = min(math.ceil(count * growth), _affordable(row, sensor_epochs))
             if seen >= events or wanted <= count:
                 break
             row = self._repeated(row, wanted, stage)
         return row
 
     def _repeated(self, row: Row, replications: int, stage: str) -> Row:
-        longer = self._runner.row(
-            row.scenario, row.values, {"replications": max(replications, len(row.replications))}
-        )
+        changes = {"replications": max(replications, len(row.replications))}
+        longer = self._runner.row(row.scenario, row.values, changes)
         self._runner.fill([longer], stage)
         return longer
 
@@ -111,7 +112,7 @@ def has_rare_events(row: Row, goal: Goal) -> bool:
     if row.figures.get("events") is None or row.about["replayed"]:
         return False
     is_mostly_usual = (row.figures["prior_accuracy"] or 0) > 0.5
-    return is_mostly_usual or any(limit.figure == "missed_share" for limit in goal.limits)
+    return is_mostly_usual or goal.limit_on("missed_share") is not None
 
 
 def _sensor_epochs(row: Row) -> int:

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wsn_sim.studies.families import Candidate, Family
 from wsn_sim.studies.goal import Goal, Limit, error_figure, mean, on_time
 from wsn_sim.studies.rows import Row
-from wsn_sim.studies.space import Candidate, Family, Space
+from wsn_sim.studies.space import Space
 
 # Of the share that is on time under the lightest load. ALOHA carries most at 1/e.
 _UNCROWDED = 0.9
@@ -34,6 +35,8 @@ _SAFE_SHARE_OF_A_REPLAY = 0.4
 _PRICE_OF_SAFETY_OF_A_REPLAY = 0.03  # of the whole cost
 _WORTH_A_SENSOR = 1.25  # a further sensor must cut the error by this factor
 _SAFER_STRIDES = (2, 6)
+
+_PASSES, _MISSES, _REFUTED = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +112,10 @@ class Search:
             trial for trial in self.trials if self.passes(trial) and self._objective(trial) <= cost + price
         ]
         return min(affordable, key=lambda trial: (risk(trial), self.merit(trial)))
+
+    def safest(self) -> Trial:
+        """The furthest within the limits, of those that no confirmation has refuted."""
+        return min(self.trials, key=lambda trial: (trial in self.refuted, self.excess(trial)))
 
     def refute(self, trial: Trial, evidence: Row) -> None:
         """A design failed on other data. Ask more of the next, by the gap that this one showed."""
@@ -199,10 +206,10 @@ class Search:
         while True:
             leader = self.leader()
             rungs = {family: self._next_rung(family, leader) for family in families}
-            if not self.try_once(
-                Candidate(family, rung) for family, rung in rungs.items() if rung is not None
-            ):
+            candidates = [Candidate(family, rung) for family, rung in rungs.items() if rung is not None]
+            if not candidates:
                 return
+            self.try_once(candidates)
 
     def _next_rung(self, family: Family, leader: Trial) -> int | None:
         tried = self._by_family[family]
@@ -213,10 +220,10 @@ class Search:
         below = max((rung for rung in tried if rung < above), default=-1)
         if above - below == 1:
             return None
-        if self.passes(leader) and self._least_objective(family, below, above) >= (
-            1 - _NEGLIGIBLE
-        ) * self._objective(leader):
+        to_beat = (1 - _NEGLIGIBLE) * self._objective(leader)
+        if self.passes(leader) and self._least_objective(family, below, above) >= to_beat:
             return None
+        # Strides double until the best rung is bracketed, and then the bracket is halved.
         stride = 2 ** len(tried)
         if below not in tried:
             return max(above - stride, 0)
@@ -279,17 +286,13 @@ class Search:
         return self._goal.objective(trial.evidence)
 
     def merit(self, trial: Trial) -> tuple[float, ...]:
-        """Less is better. Of equals, fewer sensors win, and then fewer settings."""
+        """A key to sort by, best first. Of equals, fewer sensors win, and then fewer settings."""
         if not self.passes(trial):
-            return (
-                1 + (trial in self.refuted),
-                not trial.row.figures,
-                self.excess(trial),
-                self._objective(trial),
-            )
+            standing = _REFUTED if trial in self.refuted else _MISSES
+            return standing, not trial.row.figures, self.excess(trial), self._objective(trial)
         family = trial.candidate.family
         settings = len(family.settings) + len(family.shifts)
-        return 0, self._objective(trial), -len(family.off), settings, self.excess(trial)
+        return _PASSES, self._objective(trial), -len(family.off), settings, self.excess(trial)
 
     def _is_much_better(self, trial: Trial, before: Trial, share: float) -> bool:
         if self.passes(trial) != self.passes(before):

@@ -2,28 +2,31 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from wsn_sim.simulation.scenario import Scenario
+from wsn_sim.studies.families import (
+    BATCH,
+    BITS,
+    EVERY,
+    HEARTBEAT,
+    NODES,
+    RELAY,
+    REPEATS,
+    SCHEME,
+    SEND_FRACTION,
+    Candidate,
+    Family,
+    Ladder,
+)
 from wsn_sim.studies.goal import on_time
 from wsn_sim.studies.rows import Row
 from wsn_sim.units import TIME
 
-SCHEME = "encoder.scheme"
-BITS = "encoder.bits"
-SEND_FRACTION = "encoder.send_fraction"
-HEARTBEAT = "encoder.heartbeat"
-REPEATS = "encoder.repeats"
-EVERY = "encoder.every"
-NODES = "encoder.nodes"
-BATCH = "network.batch"
-RELAY = "network.relay"
-#: A plan's results always have a column for these.
-USUAL_KEYS = (SCHEME, BITS, SEND_FRACTION, BATCH, RELAY)
 _KEPT_KEYS = ("max_bits", "max_table_bytes", "horizon", "seed")  # of the scenario's own [encoder]
 
 _BITS = (1, 2, 3, *(step << shift for shift in range(16) for step in (4, 5, 6, 7)))
@@ -40,13 +43,6 @@ _MOST_GROUPS = 16  # more sensors than this are changed in groups
 _LOSSLESS = 0.995
 
 
-@dataclass(frozen=True)
-class Ladder:
-    key: str
-    rungs: tuple[Any, ...]  # from the lightest to the heaviest
-    node_step: int = 0  # the rungs by which one node may be moved at a time; 0 if nodes must be alike
-
-
 def _spaced(lightest: float, heaviest: float, ratio: float) -> tuple[float, ...]:
     """
     >>> _spaced(0.25, 1, 2)
@@ -60,57 +56,6 @@ _FRACTIONS = Ladder(SEND_FRACTION, _spaced(0.001, 1, 1.1))
 _THRESHOLDS = Ladder("encoder.threshold", _spaced(10, 0.001, 1.2), node_step=6)
 _DEADBANDS = Ladder("encoder.deadband", (64, 32, 16, 12, 8, 6, 5, 4, 3, 2, 1, 0), node_step=1)
 _IN_TOLERANCES = (*_spaced(20, 2.2, 1.2), *(step / 20 for step in range(40, 10, -1)), *_spaced(0.5, 0.1, 1.2))
-
-
-@dataclass(frozen=True)
-class Family:
-    """Designs that differ only in their rung of one ladder."""
-
-    ladder: Ladder
-    settings: frozenset[tuple[str, Any]]  # dotted keys
-    off: frozenset[str] = frozenset()  # sensors, by name
-    shifts: frozenset[tuple[str, int]] = frozenset()  # the rungs by which a sensor is heavier than the rest
-    is_as_written: bool = field(default=False, kw_only=True)  # the scenario's own encoder, left as it is
-
-    def get(self, key: str) -> Any:
-        return dict(self.settings).get(key)
-
-    def with_value(self, key: str, value: Any) -> Self:
-        """None takes the key away."""
-        settings = dict(self.settings) | {key: value}
-        return replace(self, settings=frozenset(pair for pair in settings.items() if pair[1] is not None))
-
-    def shifted(self, names: Sequence[str], rungs: int) -> Self:
-        shifts = dict(self.shifts)
-        shifts |= {name: shifts.get(name, 0) + rungs for name in names}
-        return replace(self, shifts=frozenset(pair for pair in shifts.items() if pair[1]))
-
-
-@dataclass(frozen=True)
-class Candidate:
-    family: Family
-    rung: int
-
-    def value(self, shift: int = 0) -> Any:
-        rungs = self.family.ladder.rungs
-        return rungs[min(max(self.rung + shift, 0), len(rungs) - 1)]
-
-    @property
-    def values(self) -> dict[str, Any]:
-        """The scenario keys that make it what it is."""
-        family = self.family
-        values: dict[str, Any] = dict.fromkeys(USUAL_KEYS) | dict(sorted(family.settings))
-        values[family.ladder.key] = self.value()
-        if (values[SCHEME], values[BITS], values[SEND_FRACTION]) == (
-            "auto",
-            None,
-            1,
-        ) and not family.is_as_written:
-            values[SCHEME] = "raw"
-        own_key = family.ladder.key.removeprefix("encoder.")
-        nodes: dict[str, Any] = {name: {own_key: self.value(shift)} for name, shift in sorted(family.shifts)}
-        nodes |= {name: {"off": True} for name in sorted(family.off)}
-        return values | {NODES: nodes} if nodes else values
 
 
 @dataclass(frozen=True)
@@ -193,9 +138,8 @@ class Space:
             BATCH: network.batch,
             RELAY: network.relay,
         }
-        return [
-            Candidate(Family(Ladder(SCHEME, (scheme,)), frozenset(settings.items()), is_as_written=True), 0)
-        ]
+        family = Family(Ladder(SCHEME, (scheme,)), frozenset(settings.items()), is_as_written=True)
+        return [Candidate(family, rung=0)]
 
     def together(self, origin: Family, changed: Sequence[Family]) -> list[Family]:
         """Changes to single sensors, made at once: the first two, the first four, and so on."""
@@ -219,7 +163,8 @@ class Space:
         if self._frames_cost and encoder.tolerance is None:  # such a node gathers epochs by itself
             settings[BATCH] = self._timely_batch
         given = encoder.model_dump(include={"heartbeat", "repeats", "every"}, exclude_unset=True)
-        return Family(ladder, frozenset((settings | {f"encoder.{key}": given[key] for key in given}).items()))
+        settings |= {f"encoder.{key}": value for key, value in given.items()}
+        return Family(ladder, frozenset(settings.items()))
 
     def _ends(self, family: Family) -> list[Candidate]:
         """The lightest rung, which shows the network unloaded, and a middling one."""
@@ -235,23 +180,15 @@ class Space:
         if self._facts.relay_names:
             families += [family.with_value(RELAY, relay) for relay in ("forward", "pack")]
             shorter = [bits for bits in _BITS if bits < self._facts.raw_bits]
-            if (
-                family.get(SCHEME) == "auto"
-                and family.ladder is _FRACTIONS
-                and shorter
-                and not self._facts.is_spatial
-            ):
-                families.append(
-                    family.with_value(RELAY, "sum").with_value(BITS, family.get(BITS) or shorter[-1])
-                )
+            if _is_gated_auto(family) and shorter and not self._facts.is_spatial:
+                summed = family.with_value(RELAY, "sum")
+                families.append(summed.with_value(BITS, family.get(BITS) or shorter[-1]))
         return [each for each in families if each != family]
 
     def _other_budgets(self, design: Candidate, row: Row) -> list[Family]:
         """The next budgets up and down, and half and twice as many bits."""
         family = design.family
-        has_budget = family.ladder is _THRESHOLDS or (
-            family.ladder is _FRACTIONS and family.get(SCHEME) == "auto"
-        )
+        has_budget = family.ladder is _THRESHOLDS or _is_gated_auto(family)
         if not has_budget or not row.figures["message_bits"]:
             return []
         # For `auto`, a budget that holds raw readings is no cap at all.
@@ -273,10 +210,8 @@ class Space:
         if (row.figures["delivery_ratio"] or 1) >= _LOSSLESS:
             return []
         now = family.get(REPEATS)  # None leaves it to the scheme
-        return [
-            family.with_value(REPEATS, count)
-            for count in (_REPEATS[:3] if now is None else _beside(_REPEATS, now))
-        ]
+        counts = _REPEATS[:3] if now is None else _beside(_REPEATS, now)
+        return [family.with_value(REPEATS, count) for count in counts]
 
     def _other_heartbeats(self, design: Candidate, row: Row) -> list[Family]:
         """None longer than the scenario's own, which may be how soon a dead node must be noticed."""
@@ -316,5 +251,10 @@ class Space:
         return {name for name, node in self._scenario.encoder.nodes.items() if node.off}
 
 
+def _is_gated_auto(family: Family) -> bool:
+    return family.ladder is _FRACTIONS and family.get(SCHEME) == "auto"
+
+
 def _beside(steps: Sequence[Any], step: Any) -> list[Any]:
+    """The next step down and the next step up, where there are any."""
     return [each for each in steps if each < step][-1:] + [each for each in steps if each > step][:1]

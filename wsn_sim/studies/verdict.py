@@ -58,12 +58,9 @@ def _binding_when_confirmed(refutations: Sequence[Row], goal: Goal) -> str:
     said = f"The nearest was {named(nearest)}: {missed(nearest, goal)}"
     if goal.excess(nearest) > 1:
         return f"The {limit.name} binds on data that had no part in the choice. {said}"
-    events = (
-        f", which hold {nearest.events_seen:,} event(s)," if nearest.figures["events"] is not None else ""
-    )
-    source, cure = (
-        ("rows", "Log for longer") if nearest.about["replayed"] else ("runs", "Raise `replications`")
-    )
+    events = f", which hold {_events(nearest.events_seen)}," if nearest.figures["events"] is not None else ""
+    source = "rows" if nearest.about["replayed"] else "runs"
+    cure = "Log for longer" if nearest.about["replayed"] else "Raise `replications`"
     return (
         f"The data cannot support the {limit.name}: the confirming {source}{events} leave too wide an "
         f"interval. {said} {cure}, or ease the limit to {limit.worst(nearest):.3g}{limit.unit}."
@@ -94,8 +91,8 @@ def confirmation(best: Row, goal: Goal) -> list[str]:
         ]
         if has_events and best.events_seen < _FEW_EVENTS:
             notes.append(
-                f"The data gives the limits little support: only {best.events_seen} event(s) begin in the "
-                "confirming rows. Plan again on a longer log before you rely on them."
+                f"The data gives the limits little support: the confirming rows hold "
+                f"{_events(best.events_seen)}. Plan again on a longer log before you rely on them."
             )
         return notes
     figure = error_figure(best)
@@ -103,13 +100,17 @@ def confirmation(best: Row, goal: Goal) -> list[str]:
     said = f"The limits hold for {len(errors):,} runs on fresh seeds, at the worse end of a 95% interval."
     if not has_rare_events(best, goal):
         return [f"{said} In single runs, {figure} was from {min(errors):.3g} to {max(errors):.3g}."]
-    notes = [f"{said} Those runs held {best.events_seen:,} events."]
+    notes = [f"{said} Those runs held {_events(best.events_seen)}."]
     if best.events_seen < CONFIRMING_EVENTS:
         notes.append(
             f"An interval needs about {CONFIRMING_EVENTS} events to be trusted, and the plan's own limit "
             "on its runs came first. Raise `replications` to run more."
         )
     return notes
+
+
+def _events(count: int) -> str:
+    return {0: "no event", 1: "1 event"}.get(count, f"{count:,} events")
 
 
 def named(row: Row) -> str:
