@@ -7,6 +7,7 @@ import sys
 import time
 import tomllib
 
+import numba
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ import wsn_sim
 from tests.shared import ROOT
 from wsn_sim.cli import main
 from wsn_sim.models.checks import Arrays
+from wsn_sim.terminal import Terminal
 
 CHAIN = "transition = [[0.9, 0.1], [0.2, 0.8]]\n"
 EMISSION = "emission = [[0.7, 0.3], [0.2, 0.8]]\n"
@@ -253,3 +255,11 @@ def test_help_imports_nothing_heavy():
     ).stdout.split()
     assert "argparse" in loaded
     assert not {"numpy", "pydantic", "rich", "polars"} & set(loaded)
+
+
+def test_a_terminal_is_told_once_why_it_waits_for_the_compiler(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    with Terminal():
+        assert "Compiling" not in capsys.readouterr().err
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("Compiling inner loops") == 1

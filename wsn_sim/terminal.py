@@ -1,6 +1,7 @@
 """Notes, progress bars and short tables for the command line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
 from rich.console import Console
@@ -8,6 +9,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from wsn_sim.watcher import Watcher
+
+_COMPILING = "Compiling inner loops for this machine. They are kept, so the next run starts sooner."
 
 
 class _Console(Console):
@@ -19,6 +22,23 @@ class _Console(Console):
 def _console(**options: Any) -> Console:
     # Users' text must not be read as rich's markup.
     return _Console(markup=False, highlight=False, emoji=False, **options)
+
+
+def _on_first_compiling(tell: Callable[[], None]) -> AbstractContextManager[object]:
+    from numba.core import event
+
+    class FirstCompiling(event.Listener):
+        has_told = False
+
+        def on_start(self, started: event.Event) -> None:
+            if not self.has_told:
+                self.has_told = True
+                tell()
+
+        def on_end(self, ended: event.Event) -> None:
+            pass
+
+    return event.install_listener("numba:compile", FirstCompiling())
 
 
 class Terminal(Watcher):
@@ -33,16 +53,19 @@ class Terminal(Watcher):
         )
         console = _console(stderr=True)
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._on_exit = ExitStack()
         self._stage = ""
         self._task = self._bar.add_task("Starting", total=None)
 
     def __enter__(self) -> Self:
         self._bar.start()
+        if not self._bar.disable:
+            self._on_exit.callback(self._bar.stop)
+            self._on_exit.enter_context(_on_first_compiling(lambda: self.note(_COMPILING)))
         return self
 
     def __exit__(self, *error: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self._on_exit.close()
 
     def note(self, sentence: str) -> None:
         self._bar.console.print(sentence, soft_wrap=True)
