@@ -266,8 +266,9 @@ def test_it_says_when_the_sensors_do_not_help(fitted):
     ("log", "options", "message"),
     [
         (LOG, {"state": "stat"}, "no column 'stat'.*Did you mean 'state'"),
-        (LOG, {"node": "a=c_*"}, "'c_\\*' matches none"),
-        (LOG, {"node": "a=a_heat,a_haet"}, "'a_haet' matches none"),
+        (LOG, {"node": "a=c_*"}, "no column matches 'c_\\*'"),
+        (LOG, {"node": "a=a_heat,a_haet"}, "no column matches 'a_haet'"),
+        (LOG, {"ignore": "a_heat,a_haet"}, "no column matches 'a_haet'"),
         (LOG, {"node": ["a=a_*", "b=*heat"]}, "given to both"),
         (LOG, {"node": "a_*"}, "a name and its columns"),
         (LOG, {"ignore": "c"}, "no column matches"),

@@ -111,6 +111,13 @@ def test_a_title_is_passed_over_though_no_option_names_a_column(tmp_path, above)
 
 
 @pytest.mark.usefixtures("brief_training")
+def test_files_with_and_without_a_zone_are_not_laid_an_hour_apart(tmp_path):
+    tables = {node: own_table(number) for number, node in enumerate(NODES)}
+    tables["b"] = tables["b"].with_columns(pl.col("time").dt.strftime("%FT%T+01:00"))
+    with pytest.raises(InputError, match=r"a\.csv: its times name no zone"):
+        wsn_sim.fit(written(tmp_path, tables), node_per_file=True, tolerance=TOLERANCES, out=tmp_path / "out")
+
+
 def test_the_model_knows_nothing_of_the_test_rows(tmp_path):
     changed = LOG.copy()
     changed[CUT:] = changed[CUT:] * 100 + 1e4
@@ -155,6 +162,8 @@ def test_nodes_live_through_a_gap_and_a_very_long_one_loses_whole_days(tmp_path)
     ("options", "cause"),
     [
         ({"tolerance": "tmp=0.3"}, "no column matches 'tmp'"),
+        ({"tolerance": "a_temp,b_tmp=0.3"}, "no column matches 'b_tmp'"),
+        ({"tolerance": "*temp=0.3,*humidity=2"}, "Repeat the option"),
         ({"tolerance": "*temp=0,3"}, "decimal point"),
         ({"tolerance": "0.3"}, "write columns and a number"),
         ({"tolerance": {"*temp": 0}}, "above zero"),

@@ -9,9 +9,9 @@ from wsn_sim.errors import InputError, suggestion
 
 
 def _bundle() -> dict[str, bytes]:
-    entries = sorted(
-        files("wsn_sim.scenarios").iterdir(), key=lambda entry: (entry.name.endswith(".py"), entry.name)
-    )
+    """By name, with the scripts last."""
+    folder = files("wsn_sim.scenarios")
+    entries = sorted(folder.iterdir(), key=lambda entry: (entry.name.endswith(".py"), entry.name))
     return {entry.name: entry.read_bytes() for entry in entries if entry.is_file() and entry.name[0] != "_"}
 
 

@@ -4,17 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 import numpy as np
 import polars as pl
 
 from wsn_sim.arrays import Bools, Floats, Ints
-from wsn_sim.errors import InputError, suggestion
+from wsn_sim.errors import InputError
+from wsn_sim.fitting.globs import matches, require_match
 from wsn_sim.fitting.log import Log
 from wsn_sim.fitting.long_logs import MAX_CHANNELS, Source, find_id_columns, long_sources
 from wsn_sim.fitting.request import MAX_BINS, Request
-from wsn_sim.fitting.tolerances import given_tolerance, matching_globs
+from wsn_sim.fitting.tolerances import given_tolerance
 from wsn_sim.tables.labels import read_labels
 from wsn_sim.tables.table import listing
 from wsn_sim.tables.text import fold
@@ -50,11 +50,9 @@ def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Seri
         sources = [Source(name, name, name, rows) for name in columns]
     all_sources = sources
     names = [source.name for source in sources]
-    ignored = set()
     for glob in request.ignore:
-        ignored |= set(_matches(glob, names))
-        if not _matches(glob, [*names, *table.columns]):
-            raise InputError(f"--ignore: no column matches {glob!r}.{suggestion(glob, table.columns)}")
+        require_match("--ignore", glob, list(dict.fromkeys([*table.columns, *names])))
+    ignored = {name for glob in request.ignore for name in matches(glob, names)}
     sources = [source for source in sources if source.name not in ignored]
     if request.node:
         sources = _group(sources, request.node, notes)
@@ -74,10 +72,10 @@ def read_channels(log: Log, request: Request, notes: list[str]) -> tuple[pl.Seri
 
 def require_matches(request: Request, channels: list[Channel], logs: list[Log]) -> None:
     """Refuses a --tolerance that names no column, and a fit that is left with no channel."""
-    columns = list(dict.fromkeys(column for log in logs for column in log.first.columns))
-    names = {alias for channel in channels for alias in channel.aliases}
-    for glob in request.tolerance.keys() - set(matching_globs(request.tolerance, [*columns, *names])):
-        raise InputError(f"--tolerance: no column matches {glob!r}.{suggestion(glob, [*columns, *names])}")
+    columns = [column for log in logs for column in log.first.columns]
+    aliases = [alias for channel in channels for alias in channel.aliases]
+    for glob in request.tolerance:
+        require_match("--tolerance", glob, list(dict.fromkeys([*columns, *aliases])))
     if not channels:
         advice = " Name text columns with --node." if request.state else ""
         raise InputError(f"{logs[0].first.path}: no column of numbers is left to use.{advice}")
@@ -89,10 +87,10 @@ def _aliases(source: Source) -> tuple[str, ...]:
 
 
 def _with_tolerances(sources: list[Source], request: Request, notes: list[str]) -> list[Source]:
-    has_one = [bool(matching_globs(request.tolerance, _aliases(source))) for source in sources]
-    if others := [source.name for source, kept in zip(sources, has_one, strict=True) if not kept]:
+    has_one = {source.name for source in sources if given_tolerance(request.tolerance, _aliases(source))}
+    if others := [source.name for source in sources if source.name not in has_one]:
         notes.append(f"Left out, as they match no --tolerance: {listing(others)}.")
-    return [source for source, kept in zip(sources, has_one, strict=True) if kept]
+    return [source for source in sources if source.name in has_one]
 
 
 def _without_unused_nodes(labels: pl.Series, sources: list[Source], used: list[Source]) -> pl.Series:
@@ -109,7 +107,7 @@ def _without_unused_nodes(labels: pl.Series, sources: list[Source], used: list[S
 def _id_and_value_columns(log: Log, request: Request, notes: list[str]) -> tuple[list[str], list[str]]:
     table = log.first
     state = request.state and table.find(request.state)
-    ignored = {name for glob in request.ignore for name in _matches(glob, table.columns)}
+    ignored = {name for glob in request.ignore for name in matches(glob, table.columns)}
     others = [name for name in table.columns if name not in (state, *log.time_columns)]
     others = [name for name in others if name not in ignored]
     whose = [table.column(name) for name in request.long]
@@ -151,28 +149,16 @@ def _counts_rows(log: Log, column: str) -> bool:
     return len(steps) >= 5 and bool(steps[0] != 0 and (steps == steps[0]).all())
 
 
-def _matches(glob: str, names: list[str]) -> list[str]:
-    """A name as typed comes first: "T [°C]" and "a,b" are names too."""
-    return (
-        [name for name in names if name == glob]
-        or [name for name in names if fold(name) == fold(glob)]
-        or [name for name in names if any(fnmatchcase(fold(name), fold(part)) for part in glob.split(","))]
-    )
-
-
 def _group(sources: list[Source], nodes: dict[str, list[str]], notes: list[str]) -> list[Source]:
     by_name = {source.name: source for source in sources}
     names = list(by_name)
     owners: dict[str, str] = {}
     for node, globs in nodes.items():
         for glob in globs:
-            for part in [glob] if fold(glob) in map(fold, names) else glob.split(","):
-                if not (matched := _matches(part, names)):
-                    cause = f"{part!r} matches none of {listing(names)}.{suggestion(part, names)}"
-                    raise InputError(f"--node {node}: {cause}")
-                for name in matched:
-                    if owners.setdefault(name, node) != node:
-                        raise InputError(f"--node: {name!r} is given to both {owners[name]!r} and {node!r}.")
+            require_match(f"--node {node}", glob, names)
+            for name in matches(glob, names):
+                if owners.setdefault(name, node) != node:
+                    raise InputError(f"--node: {name!r} is given to both {owners[name]!r} and {node!r}.")
     if unused := [name for name in names if name not in owners]:
         notes.append(f"No node reads {listing(unused)}.")
     return [replace(by_name[name], node=node) for name, node in owners.items()]

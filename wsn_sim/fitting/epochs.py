@@ -9,7 +9,7 @@ from wsn_sim.errors import InputError
 from wsn_sim.fitting.channels import Channel
 from wsn_sim.fitting.log import Log
 from wsn_sim.tables.table import listing
-from wsn_sim.tables.times import DAY_S
+from wsn_sim.units import DAY_S
 
 _MOST_TIES = 0.1  # share of rows
 _LONGEST_GAP = 10**9  # periods; any fitted chain has forgotten its state long before

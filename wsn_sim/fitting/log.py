@@ -14,7 +14,8 @@ from wsn_sim.fitting.request import Request
 from wsn_sim.tables.frames import table_from_frame
 from wsn_sim.tables.numbers import NumberReader
 from wsn_sim.tables.table import Table, listing, read_table
-from wsn_sim.tables.times import DAY_S, HOUR_S, Times, read_formatted_times, read_times, since, time_columns
+from wsn_sim.tables.times import Times, read_formatted_times, read_times, since, time_columns
+from wsn_sim.units import DAY_S, HOUR_S
 
 _ADVICE = (
     "If it means no reading, give it as --missing; if the column holds no readings, see --ignore and --long."
@@ -36,7 +37,7 @@ class Log:
     seconds: Floats  # from 1970 if `is_dated`
     is_dated: bool
     is_test: Bools
-    local_offset_s: float  # the clock's lead on `seconds`, at the log's end, where its times name their zone
+    local_offset_s: float | None  # the clock's lead on `seconds` at the log's end; None if that is not known
 
     @property
     def first(self) -> Table:
@@ -45,11 +46,12 @@ class Log:
     def cells(self, column: str) -> pl.Series:
         """A column's text, null where it is empty or a declared missing-value code."""
         tables = [reader.table for reader in self.readers]
-        cells = pl.concat([table.text(table.column(column)).alias("") for table in tables]).gather(
-            self.source
-        )
-        is_code = cells.is_in(self.missing) | _as_number(cells).is_in(self._codes) if self.missing else None
-        return cells if is_code is None else cells.set(is_code.fill_null(False), None)
+        end_to_end = pl.concat([table.text(table.column(column)).alias("") for table in tables])
+        cells = end_to_end.gather(self.source)
+        if not self.missing:
+            return cells
+        is_code = cells.is_in(self.missing) | _as_number(cells).is_in(self._codes)
+        return cells.set(is_code.fill_null(False), None)
 
     def numbers(self, column: str) -> tuple[Floats, Bools]:
         """A column's numbers, NaN where there is none, and the rows that hold other text."""
@@ -83,6 +85,7 @@ class _FileRows:
     seconds: Floats
     is_test: Bools
     is_dated: bool
+    local_offset_s: float | None  # at its last row
 
 
 def read_log(request: Request, notes: list[str]) -> Log:
@@ -129,8 +132,8 @@ def read_rows(request: Request, notes: list[str]) -> Log:
         is_test = np.full(table.height, number >= len(request.csv))
         if request.test_from is not None:
             is_test = _is_from(times, request.test_from)
-        offset_s = 0.0 if times.offset_s is None else float(np.nan_to_num(times.offset_s[places[-1]]))
-        files.append(_FileRows(places, seconds, is_test[places], times.is_dated))
+        offset_s = times.local_offset_s(places[-1])
+        files.append(_FileRows(places, seconds, is_test[places], times.is_dated, offset_s))
         notes += table.notes
 
     starts = np.cumsum([0, *(reader.table.height for reader in readers[:-1])])
@@ -144,7 +147,7 @@ def read_rows(request: Request, notes: list[str]) -> Log:
         seconds=np.concatenate([file.seconds for file in files]),
         is_dated=all(file.is_dated for file in files),
         is_test=np.concatenate([file.is_test for file in files]),
-        local_offset_s=offset_s,
+        local_offset_s=files[-1].local_offset_s,
     )
 
 

@@ -21,6 +21,11 @@ _LONGEST_GAP = 5000  # epochs. Nodes live through gaps, but a longer one is cut 
 _BETWEEN_FILES = 100  # epochs without readings
 
 
+class _NodeFile(NamedTuple):
+    log: Log
+    channels: list[Channel]
+
+
 class Stretch(NamedTuple):
     values: Floats  # (T, C), NaN where there is no reading
     seconds: Floats  # (T,)
@@ -51,38 +56,42 @@ def _shared_rows(request: Request, notes: list[str]) -> Timeline:
 
 def _one_file_a_node(request: Request, notes: list[str]) -> Timeline:
     """The files' rows are laid on one grid of periods, which starts with the earliest."""
-    logs = _split_together(
-        request, [read_rows(replace(request, csv=[file]), notes) for file in request.csv], notes
-    )
-    nodes = [
-        (log, [replace(channel, node=name) for channel in read_channels(log, request, notes)[1]])
-        for log, name in zip(logs, _node_names(request), strict=True)
-    ]
-    notes[:] = dict.fromkeys(notes)  # each file says much the same
-    channels = [channel for _, own in nodes for channel in own]
-    require_matches(request, channels, logs)
-    if unused := [str(log.first.path) for log, own in nodes if not own]:
-        notes.append(f"Left out, as they have no column to use: {listing(unused)}.")
-    nodes = [(log, own) for log, own in nodes if own]
-
+    nodes = _node_files(request, notes)
+    channels = [channel for node in nodes for channel in node.channels]
     usual_s = _usual_step(request, nodes)
     period_s = request.period_s or usual_s
-    start_s = min(log.seconds[0] for log, _ in nodes)
+    start_s = min(node.log.seconds[0] for node in nodes)
     slack_s = min(period_s, usual_s) / 2
-    places = [np.floor((log.seconds - start_s + slack_s) / period_s).astype(np.int64) for log, _ in nodes]
-    used = np.unique(np.concatenate(places))
+
+    def places(log: Log) -> Ints:
+        return np.floor((log.seconds - start_s + slack_s) / period_s).astype(np.int64)
+
+    used = np.unique(np.concatenate([places(node.log) for node in nodes]))
     _require_room(request, len(used), len(channels))
-    first_test = min(
-        (own[log.is_test].min(initial=used[-1]) for own, (log, _) in zip(places, nodes, strict=True)),
-    )
+    first_test = min(places(node.log)[node.log.is_test].min(initial=used[-1]) for node in nodes)
     grid = Epochs(period_s, used, np.diff(used, append=used[-1] + 1), used >= first_test)
-    columns = [
-        (replace(grid, of_row=np.searchsorted(used, own_places)), channel)
-        for own_places, (_, own) in zip(places, nodes, strict=True)
-        for channel in own
-    ]
+    columns = []
+    for node in nodes:
+        epochs = replace(grid, of_row=np.searchsorted(used, places(node.log)))
+        columns += [(epochs, channel) for channel in node.channels]
     whole = Stretch(_values(columns, notes), start_s + used * period_s, grid.steps)
-    return _timeline(request, channels, whole, grid, nodes[0][0])
+    return _timeline(request, channels, whole, grid, nodes[0].log)
+
+
+def _node_files(request: Request, notes: list[str]) -> list[_NodeFile]:
+    """Those that have a column to use."""
+    logs = [read_rows(replace(request, csv=[file]), notes) for file in request.csv]
+    _require_one_clock(logs)
+    logs = _split_together(request, logs, notes)
+    nodes = []
+    for log, name in zip(logs, _node_names(request), strict=True):
+        _, channels = read_channels(log, request, notes)
+        nodes.append(_NodeFile(log, [replace(channel, node=name) for channel in channels]))
+    notes[:] = dict.fromkeys(notes)  # each file says much the same
+    require_matches(request, [channel for node in nodes for channel in node.channels], logs)
+    if unused := [str(node.log.first.path) for node in nodes if not node.channels]:
+        notes.append(f"Left out, as they have no column to use: {listing(unused)}.")
+    return [node for node in nodes if node.channels]
 
 
 def _node_names(request: Request) -> list[str]:
@@ -95,11 +104,17 @@ def _node_names(request: Request) -> list[str]:
     return names
 
 
+def _require_one_clock(logs: list[Log]) -> None:
+    cannot = "so its rows cannot be placed among the other files'"
+    for log in logs:
+        if not log.is_dated and any(other.is_dated for other in logs):
+            raise InputError(f"{log.first.path}: it has no dates, {cannot}.")
+        if log.local_offset_s is None and any(other.local_offset_s for other in logs):
+            raise InputError(f"{log.first.path}: its times name no zone, {cannot}. Add one, such as +01:00.")
+
+
 def _split_together(request: Request, logs: list[Log], notes: list[str]) -> list[Log]:
     """One moment divides training from test in every file."""
-    if len({log.is_dated for log in logs}) > 1:
-        undated = next(log.first.path for log in logs if not log.is_dated)
-        raise InputError(f"{undated}: it has no dates, so its rows cannot be placed among the other files'.")
     if request.last_share is None:
         check_test_rows(request, np.concatenate([log.is_test for log in logs]))
         return logs
@@ -112,7 +127,7 @@ def _split_together(request: Request, logs: list[Log], notes: list[str]) -> list
     return [replace(log, is_test=log.seconds >= cut_s) for log in logs]
 
 
-def _usual_step(request: Request, nodes: list[tuple[Log, list[Channel]]]) -> float:
+def _usual_step(request: Request, nodes: list[_NodeFile]) -> float:
     """The shortest of the files' own periods, so that no node's readings are averaged away."""
     trained = [(log, own) for log, own in nodes if len(np.unique(log.seconds[~log.is_test])) > 1]
     if not trained:
@@ -142,7 +157,7 @@ def _require_room(request: Request, epochs: int, channels: int) -> None:
 def _timeline(
     request: Request, channels: list[Channel], whole: Stretch, epochs: Epochs, log: Log
 ) -> Timeline:
-    whole = whole._replace(seconds=whole.seconds + log.local_offset_s)
+    whole = whole._replace(seconds=whole.seconds + (log.local_offset_s or 0))
     parts = []
     for rows, name in ((~epochs.is_test, "training"), (epochs.is_test, "test")):
         part = Stretch._make(column[rows] for column in whole)

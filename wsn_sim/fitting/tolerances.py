@@ -1,26 +1,15 @@
 """Each channel's tolerance: the one that the user gave, or else a guess from its training readings."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 import numpy as np
 
 from wsn_sim.arrays import Floats
+from wsn_sim.fitting.globs import matches
 from wsn_sim.tables.text import fold
 
 _STEPS_IN_RANGE = 20
 _ROUND_NUMBERS = np.array([1.0, 2.0, 5.0, 10.0])
-
-
-def matching_globs(globs: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    """Those that match any of a channel's names. A name as typed is no pattern: "T [°C]" matches itself."""
-    folded = [fold(name) for name in names]
-    return [
-        glob
-        for glob in globs
-        if fold(glob) in folded
-        or any(fnmatchcase(name, fold(part)) for name in folded for part in glob.split(","))
-    ]
 
 
 def given_tolerance(globs: Mapping[str, float], names: Sequence[str]) -> float | None:
@@ -33,7 +22,7 @@ def given_tolerance(globs: Mapping[str, float], names: Sequence[str]) -> float |
     def particularity(glob: str) -> tuple[bool, int]:
         return fold(glob) in map(fold, names), len(glob.replace("*", ""))
 
-    matching = matching_globs(globs, names)
+    matching = [glob for glob in globs if matches(glob, names)]
     return globs[max(reversed(matching), key=particularity)] if matching else None
 
 

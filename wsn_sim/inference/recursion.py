@@ -296,9 +296,9 @@ def _advance_deep(
         for entry in range(first, end):
             level = weighed[LEVEL, sources[entry]] + steps.deep[LEVEL, entry] - lowest
             total += _ordinary(weighed[MANTISSA, sources[entry]] * steps.deep[MANTISSA, entry], level)
-        deep[MANTISSA, to], deep[LEVEL, to] = (
-            (total / SMALL, lowest + 1) if total < SMALL else (total, lowest)
-        )
+        if total < SMALL:
+            total, lowest = total / SMALL, lowest + 1
+        deep[MANTISSA, to], deep[LEVEL, to] = total, lowest
 
 
 @inner
@@ -306,9 +306,7 @@ def _logarithms(plain: Floats, deep: Floats, out: Floats) -> None:
     for x in range(len(plain)):
         if plain[x] >= SMALL:
             out[x] = math.log(plain[x])
+        elif deep[LEVEL, x] < NEVER:
+            out[x] = math.log(deep[MANTISSA, x]) - deep[LEVEL, x] * LEVEL_NATS
         else:
-            out[x] = (
-                math.log(deep[MANTISSA, x]) - deep[LEVEL, x] * LEVEL_NATS
-                if deep[LEVEL, x] < NEVER
-                else -np.inf
-            )
+            out[x] = -np.inf

@@ -22,10 +22,8 @@ from wsn_sim.tables.time_text import (
     joined,
     parsed,
 )
-from wsn_sim.units import TIME
+from wsn_sim.units import DAY_S, HOUR_S, TIME
 
-DAY_S = 86400
-HOUR_S = 3600
 _SPREADSHEET_DAYS = (30000, 60000)  # 1982 to 2064
 _UNIX_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))  # by the size of a recent time
 _NAME = re.compile(
@@ -47,6 +45,12 @@ class Times:
     is_dated: bool = False  # whether `seconds` counts from 1970
     unit_s: float = 1.0  # of a column of plain numbers
     order: str | None = None  # of day, month and year, or the format that was given
+
+    def local_offset_s(self, row: int) -> float | None:
+        """The clock's lead on `seconds`. None for dates that name no zone; plain numbers need none."""
+        if self.offset_s is not None:
+            return float(np.nan_to_num(self.offset_s[row]))
+        return 0.0 if self.order is None else None
 
 
 def time_columns(table: Table) -> list[str]:
