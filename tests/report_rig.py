@@ -1,5 +1,6 @@
 """Small result folders of each kind, made once, and a reader for their pages."""
 
+import json
 import re
 import tempfile
 from functools import cache
@@ -29,6 +30,14 @@ def results(kind: str) -> Path:
         case "run":
             crowded = {"radio": "ieee802154", "jitter": "0 s", "ack": False}
             wsn_sim.run(small | {"replications": 3, "encoder": {"bits": 2}, "network": crowded}, out)
+        case "faults":
+            faults = {
+                "outages": [{"start": "30 s", "duration": "20 s"}],
+                "deaths": [{"nodes": SENSOR_NAMES[:2], "at": "2 min"}],
+            }
+            wsn_sim.run(small | {"epochs": 200, "network": _LINK, "faults": faults}, out)
+        case "linear":
+            wsn_sim.run({"model": {"generator": "moving_target"}, "epochs": 40}, out)
         case "field":
             field = {"model": {"generator": "potts", "sensors": 16}, "network": {"layout": "grid"}}
             wsn_sim.run(field | {"epochs": 5}, out, save_posteriors=True)
@@ -60,8 +69,9 @@ class Document(HTMLParser):
         self.markup = (folder / "report.html").read_text(encoding="utf-8").partition("<main>")[2]
         self.markup = self.markup.partition("</main>")[0]
         self.text, self.opening, self.tables, self.charts = "", "", [], {}
-        self._inside = self._group = None
+        self._inside = None
         self.feed(self.markup)
+        self.opening = "\n".join(filter(None, map(str.strip, self.opening.splitlines())))
 
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
@@ -73,16 +83,17 @@ class Document(HTMLParser):
             self.tables[-1][-1].append("")
             self._inside = "cell"
         elif tag == "figure":
-            self._chart = self.charts[attrs["id"]] = {"hovers": [], "labels": []}
+            timeline = json.loads(attrs.get("data-timeline", "null"))
+            self._chart = self.charts[attrs["id"]] = {"hovers": [], "labels": [], "timeline": timeline}
         elif attrs.get("class") == "opening":
             self._inside = "opening"
-        elif attrs.get("role") == "graphics-symbol":
+        elif attrs.get("role") == "img":
             self._chart["hovers"].append(attrs["aria-label"])
-        elif tag == "g" and "class" in attrs:
-            self._inside = "label" if "mark-text role-mark" in attrs["class"] else None
+        elif attrs.get("class") == "value" and tag == "text":
+            self._inside = "label"
 
     def handle_endtag(self, tag):
-        if tag in ("td", "th", "p", "g"):
+        if tag in ("td", "th", "div", "text"):
             self._inside = None
 
     def handle_data(self, data):
@@ -99,6 +110,10 @@ class Document(HTMLParser):
 
     def hovers(self, chart: str) -> list[str]:
         return self.charts[chart]["hovers"]
+
+    def readout(self, chart: str) -> dict[str, list[str]]:
+        """What a chart over time shows for each moment."""
+        return dict(self.charts[chart]["timeline"]["lines"])
 
     def bar_values(self, chart: str) -> list[float]:
         return [read_number(label) for label in self.charts[chart]["labels"]]

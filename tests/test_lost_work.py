@@ -58,14 +58,22 @@ def test_results_are_published_whatever_happens_to_the_page(name, monkeypatch, c
 
 
 @on_linux
-@pytest.mark.parametrize(("limit", "has_charts"), [("-S -v", True), ("-v", False)])
-def test_a_limit_on_addresses_leaves_results_and_a_page(limit, has_charts):
-    result = in_shell(f'ulimit {limit} 16000000; "$0" -m wsn_sim run s.toml --out out')
+def test_a_limit_on_addresses_costs_no_chart():
+    result = in_shell(
+        'ulimit -v 16000000; "$0" -m wsn_sim run s.toml --out out && "$0" -m wsn_sim report out'
+    )
     assert result.returncode == 0, result.stderr
-    page = Path("out/report.html").read_text(encoding="utf-8")
-    assert Path("out/summary.json").is_file() and "<table" in page
-    assert ("<svg" in page) == has_charts
-    assert ("ulimit -v" in page) == ("ulimit -v" in result.stderr) != has_charts
+    assert "<svg" in Path("out/report.html").read_text(encoding="utf-8")
+    assert Path("out/charts/belief.pdf").read_bytes().startswith(b"%PDF")
+
+
+@on_linux
+@pytest.mark.parametrize(("limit", "is_drawn"), [("-S -v", True), ("-v", False)])
+def test_a_limit_on_addresses_never_aborts_a_users_own_chart(limit, is_drawn):
+    script = "from wsn_sim.reporting import save_chart; save_chart(dict(mark='point'), 'own.svg')"
+    result = in_shell(f'ulimit {limit} 16000000; "$0" -c "{script}"')
+    assert Path("own.svg").is_file() == is_drawn
+    assert ("ulimit -v" in result.stderr) != is_drawn
 
 
 def test_a_font_that_a_pdf_cannot_hold_costs_no_file(monkeypatch):

@@ -17,8 +17,8 @@ import wsn_sim
 from tests.report_rig import CHAIN, Document, read_number, results
 from wsn_sim.errors import InputError
 from wsn_sim.reporting import draw, save_chart, terminal_summary, words
-from wsn_sim.reporting.marks import LossAxis
-from wsn_sim.reporting.study_rows import Row, frontier
+from wsn_sim.reporting.drawing.axes import LossAxis
+from wsn_sim.reporting.studies.rows import Row, frontier
 
 PROPERTY = settings(derandomize=True, deadline=None, database=None)
 
@@ -153,7 +153,7 @@ def test_field_maps_count_the_servers_mistakes():
     with np.load(results("field") / "posteriors.npz") as saved:
         wrong = (saved["server"][0].argmax(axis=1) != saved["states"][0]).sum()
     assert {"field-true", "field-server", "field-error"} <= page.charts.keys()
-    assert f"crossed, at {wrong} sites" in page.text
+    assert f"is wrong at {wrong} sites" in page.text
     assert record(results("field"), "summary.json")["about"]["inference"] in page.text
 
 
@@ -238,7 +238,7 @@ def test_report_redraws_a_moved_folder_and_adds_charts_and_markdown(tmp_path):
     wsn_sim.report(folder)
     page, markdown = Document(folder), (folder / "summary.md").read_text()
     assert page.tables == Document(results("run")).tables
-    assert page.opening in markdown
+    assert page.opening.splitlines()[0] in markdown
     assert f"| Delivered | {page.row('Delivered')[1]} |" in markdown
     for name in page.charts:
         assert f"(charts/{name}.svg)" in markdown
@@ -266,8 +266,7 @@ def test_the_terminals_table_needs_neither_the_chart_engine_nor_the_simulator():
         "print(sorted({'vl_convert', 'wsn_sim.simulation', 'wsn_sim.studies'} & sys.modules.keys()))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, results("run")], text=True)
-    sentence, imported = printed.splitlines()
-    assert sentence.startswith(Document(results("run")).opening) and imported == "[]"
+    assert printed == Document(results("run")).opening + "\n[]\n"
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("svg", b"<svg"), ("pdf", b"%PDF"), ("PNG", b"\x89PNG")])
@@ -280,7 +279,7 @@ def test_save_chart(suffix, start, tmp_path):
 
 
 @PROPERTY
-@given(st.floats(1e-11, 1e11), st.sampled_from(["number", "percent", "seconds", "joules", "bits", "days"]))
+@given(st.floats(1e-11, 1e11), st.sampled_from(["number", "percent", "seconds", "joules", "bits"]))
 def test_a_written_number_reads_back(value, name):
     assert read_number(getattr(words, name)(value)) == near(value)
 
@@ -288,11 +287,10 @@ def test_a_written_number_reads_back(value, name):
 @PROPERTY
 @given(st.lists(st.just(0.0) | st.floats(-18, 2).map(lambda power: 10**power), min_size=1))
 def test_the_loss_axis_holds_every_loss_and_moves_only_the_negligible(losses):
-    axis = LossAxis(losses, "Lost", as_percent=True)
-    low, high = axis.channel["scale"]["domain"]
+    axis = LossAxis.over(losses, "Lost", as_percent=True)
     places = [axis.place(loss) for loss in sorted(losses)]
     assert places == sorted(places)
-    assert 0 < low <= places[0] <= places[-1] <= high
+    assert 0 < axis.low <= places[0] <= places[-1] <= axis.high
     assert all(axis.place(loss) == pytest.approx(loss) for loss in losses if loss >= 1e-6)
 
 

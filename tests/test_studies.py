@@ -170,7 +170,7 @@ def test_sending_on_change_is_a_reference_at_the_rows_own_rates_and_is_said_to_w
     rivals = [row for row in study["references"] if row["values"]["encoder.scheme"] == "on_change"]
     assert [row["values"].get("encoder.send_fraction") for row in rivals] == [None, 0.4, 0.04]
     assert all(row["figures"]["frame_share"] < 0.05 for row in rivals)
-    assert "it beats 3 of the 3 settings" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "on change beats 3 of the 3 settings" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_an_interrupted_study_resumes_past_a_torn_line(tmp_path, simulated, monkeypatch):

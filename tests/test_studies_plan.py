@@ -15,7 +15,7 @@ from scipy import stats
 
 import wsn_sim
 from wsn_sim.cli import main
-from wsn_sim.reporting import recommendation
+from wsn_sim.reporting.studies import recommendation
 from wsn_sim.studies import plan as planning
 from wsn_sim.studies.families import Candidate
 from wsn_sim.studies.goal import Goal

@@ -38,7 +38,7 @@ def compare(scenario: str, set: list[str], out: str | None, vary: list[str], **o
 
 
 def plan(scenario: str, set: list[str], out: str | None, **options: Any) -> int:
-    from wsn_sim.reporting import recommendation
+    from wsn_sim.reporting.studies import recommendation
 
     loaded = _load(scenario, set)
     folder = _folder(out, scenario, "plan")

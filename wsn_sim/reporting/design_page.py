@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
+from wsn_sim.reporting.drawing import axes
+from wsn_sim.reporting.drawing.bars import bars
+from wsn_sim.reporting.drawing.colours import BLUE, GREEN, GREY, INK, RED
+from wsn_sim.reporting.drawing.legends import Look
+from wsn_sim.reporting.drawing.plot import Plot
+from wsn_sim.reporting.drawing.svg import Drawing
 from wsn_sim.reporting.files import Record
-from wsn_sim.reporting.marks import bars, guide, layer, plot, quantity, whole_numbers
 from wsn_sim.reporting.page import Chart, Page, Section, Table, Tile, provenance
-from wsn_sim.reporting.render import GREEN, GREY, INK, RED, Spec
 from wsn_sim.reporting.words import NOTHING, counted, number
 
-_CLOSE_UP_MARGIN, _MOST_DOTS = 8, 80
+CHOSEN = Look(RED, "diamond")
+_CURVE = Look(BLUE)
+_CLOSE_UP_MARGIN = 8
+_MOST_DOTS = 80  # more would blot out the line, so they are there only to be pointed at
 _NOT_A_KL = (
     "Design error is the sum of the eigenvalues that the link leaves out. It assumes weak evidence that "
     "points every way alike, and is not a KL divergence: wsn-sim run measures what a server really loses."
@@ -18,7 +25,8 @@ _NOT_A_KL = (
 def _opening(design: Record) -> str:
     link = f"{design['settings']['design']} link"
     size = f"{counted(design['rank'], 'number')} ({counted(design['link_bits'], 'bit')})"
-    error, limit = number(design["error"]), number(design["max_error"])
+    error = number(design["error"])
+    limit = number(design["max_error"])
     if not design["feasible"]:
         said = (
             f"No {link} meets both limits: a design error of at most {limit} needs "
@@ -52,12 +60,13 @@ def _figures(design: Record) -> Table:
     return Table(["Figure", "Value"], rows, "design.npz holds H, G and F at this link size.")
 
 
-def brief(design: Record) -> tuple[str, Table]:
+def brief(design: Record, _folder: Path) -> tuple[str, Table]:
     return _opening(design), _figures(design)
 
 
 def page(design: Record, _folder: Path) -> Page:
-    settings, notes = design["settings"], []
+    settings = design["settings"]
+    notes = []
     if design["epoch_epsilon"] >= 1:
         notes.append(
             f"The method needs ε well under 1, and here ε is {number(design['epoch_epsilon'])}. "
@@ -83,42 +92,59 @@ def page(design: Record, _folder: Path) -> Page:
         Section("The chosen link", [_figures(design), _trade_off(design), _sizes(design)]),
         provenance(design, facts),
     ]
-    return Page("Link design", _opening(design), sections, notes, tiles)
-
-
-def _curve(design: Record, low: int, high: int) -> Spec:
-    errors, rank, limit, cap = (design[key] for key in ("error_by_rank", "rank", "max_error", "max_rank"))
-    x = whole_numbers("x", "Link size r (numbers a message)", low, high)
-    y = quantity("y", "Design error (no unit)")
-    line = [{"x": r, "y": errors[r]} for r in range(low, high + 1)]
-    dots = [row | {"hover": f"r = {row['x']}\nDesign error: {number(row['y'])}"} for row in line]
-    band = []
-    if design["feasible"] and (limit is not None or cap is not None):
-        first, last = design["feasible_ranks"]
-        band = [{"x": max(first - 0.3, low), "x2": min(last + 0.3, high)}]
-    return plot(
-        layer("rect", band, {"color": GREEN, "opacity": 0.14}, x=x, x2={"field": "x2"}),
-        layer("line", line, x=x, y=y),
-        layer("point", dots if len(dots) <= _MOST_DOTS else [], {"size": 22}, x=x, y=y),
-        *(guide("y", limit, f"limit\n{number(limit)}") if limit is not None else []),
-        *(guide("x", cap, f"cap {cap}") if cap is not None and low <= cap <= high else []),
-        layer("point", [dots[rank - low]], {"color": RED, "shape": "diamond", "size": 130}, x=x, y=y),
+    title = (
+        f"{counted(design['rank'], 'number')} for {counted(design['states'], 'state')}, {settings['design']}"
     )
+    return Page("Link design", title, _opening(design), sections, notes, tiles)
+
+
+def rank_plot(design: Record, low: int, high: int, title: str, highest: float) -> Plot:
+    """An empty chart of error against link size, with the limits that were given."""
+    limit = design["max_error"]
+    cap = design["max_rank"]
+    x = axes.whole_numbers("Link size r (numbers a message)", low, high)
+    plot = Plot(x, axes.around(title, [highest, limit or 0], from_zero=True), right=52)
+    if limit is not None:
+        plot.level(limit, "limit", number(limit))
+    if cap is not None and low <= cap <= high:
+        plot.upright(cap, f"cap {cap}")
+    return plot
+
+
+def _curve(design: Record, low: int, high: int) -> Drawing:
+    ranks = range(low, high + 1)
+    errors = design["error_by_rank"][low : high + 1]
+    plot = rank_plot(design, low, high, "Design error (no unit)", max(errors))
+    if _has_band(design):
+        first, last = design["feasible_ranks"]
+        band = (max(first - 0.3, low), min(last + 0.3, high)), (plot.y.low, plot.y.high)
+        plot.boxes([band], Look(GREEN, opacity=0.14))
+    plot.line(ranks, errors, _CURVE)
+    dot = _CURVE if len(ranks) <= _MOST_DOTS else Look("none")
+    for rank, error in zip(ranks, errors, strict=True):
+        plot.point(rank, error, dot, 3, f"r = {rank}\nDesign error: {number(error)}")
+    plot.point(design["rank"], design["error_by_rank"][design["rank"]], CHOSEN, 5)
+    return plot.drawing()
+
+
+def _has_band(design: Record) -> bool:
+    return design["feasible"] and (design["max_error"], design["max_rank"]) != (None, None)
 
 
 def _whole_curve(design: Record) -> Chart:
     which = "the chosen link" if design["feasible"] else "the largest link allowed"
     caption = f"The diamond is {which}, r = {design['rank']}."
-    if design["feasible"] and (design["max_error"], design["max_rank"]) != (None, None):
+    if _has_band(design):
         caption += " Sizes in the shaded band meet the limits."
-    spec = _curve(design, 0, len(design["error_by_rank"]) - 1)
-    return Chart("design-error", "Every link size", caption, spec)
+    drawing = _curve(design, 0, len(design["error_by_rank"]) - 1)
+    return Chart("design-error", "Every link size", caption, drawing)
 
 
 def _close_up(design: Record) -> Chart | None:
     largest = len(design["error_by_rank"]) - 1
     marked = [design[key] for key in ("rank", "min_rank", "max_rank") if design[key] is not None]
-    low, high = max(min(marked) - _CLOSE_UP_MARGIN, 0), min(max(marked) + _CLOSE_UP_MARGIN, largest)
+    low = max(min(marked) - _CLOSE_UP_MARGIN, 0)
+    high = min(max(marked) + _CLOSE_UP_MARGIN, largest)
     if high - low > largest / 2:
         return None
     caption = f"The same curve from r = {low} to {high}."
@@ -128,39 +154,33 @@ def _close_up(design: Record) -> Chart | None:
 def _sizes(design: Record) -> Chart:
     sizes = {f"This link, r = {design['rank']}": design["link_bits"], "Full vector": design["full_bits"]}
     colours = {"Full vector": GREY, "Raw readings": INK}
-    spec = bars(sizes | {"Raw readings": design["raw_bits"]}, "Message size (bits)", number, colours)
+    drawing = bars(sizes | {"Raw readings": design["raw_bits"]}, "Message size (bits)", number, colours)
     caption = (
         f"At {counted(design['bits_per_value'], 'bit')} a number. Raw readings give the exact posterior."
     )
-    return Chart("message-size", "Beside raw readings", caption, spec)
+    return Chart("message-size", "Beside raw readings", caption, drawing)
 
 
 def _trade_off(design: Record) -> Chart | None:
     if (curve := design["trade_off"]) is None:
         return None
     first, second = (position + 1 for position in curve["positions"])
-    rows: list[Spec] = [
-        {"x": early, "y": late, "gamma": gamma}
-        | {"hover": f"γ = {number(gamma)}\nDesign errors: {early:.5g} and {late:.5g}"}
-        for gamma, early, late in zip(
-            curve["gamma"], curve["earlier_error"], curve["later_error"], strict=True
-        )
-    ]
+    gammas = curve["gamma"]
+    xs = curve["earlier_error"]
+    ys = curve["later_error"]
     weight = design["settings"]["weights"][first - 1]
-    chosen = min(rows, key=lambda row: abs(row["gamma"] - weight))
-    x = quantity("x", f"Design error of prediction {first} (no unit)", zero=False, padding=12)
-    y = quantity("y", f"Design error of prediction {second} (no unit)", zero=False, padding=12)
-    labels = [
-        {"x": row["x"], "y": row["y"], "text": f"γ = {number(row['gamma'])}"}
-        for row in (rows[0], chosen, rows[-1])
-    ]
-    spec = plot(
-        layer("line", rows, {"aria": False}, x=x, y=y, order={"field": "gamma"}),
-        layer("point", rows, {"size": 30}, x=x, y=y),
-        layer("point", [chosen], {"color": RED, "shape": "diamond", "size": 130}, x=x, y=y),
-        layer("text", labels, {"align": "left", "dx": 7, "dy": -9}, x=x, y=y, text={"field": "text"}),
+    chosen = min(range(len(gammas)), key=lambda place: abs(gammas[place] - weight))
+    plot = Plot(
+        axes.around(f"Design error of prediction {first}", xs),
+        axes.around(f"Design error of prediction {second}", ys),
     )
+    plot.line(xs, ys, _CURVE)
+    for gamma, x, y in zip(gammas, xs, ys, strict=True):
+        plot.point(x, y, _CURVE, 3, f"γ = {number(gamma)}\nDesign errors: {x:.5g} and {y:.5g}")
+    plot.point(xs[chosen], ys[chosen], CHOSEN, 5)
+    for place in sorted({0, chosen, len(gammas) - 1}):
+        plot.name_point(xs[place], ys[place], f"γ = {number(gammas[place])}", 8, down=-10)
     caption = (
         f"At r = {design['rank']}. Prediction {first} of the horizon has weight γ, and {second} has the rest."
     )
-    return Chart("trade-off", "The trade-off between two predictions", caption, spec)
+    return Chart("trade-off", "The trade-off between two predictions", caption, plot.drawing())

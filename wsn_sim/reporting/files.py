@@ -56,11 +56,18 @@ def read_excerpt(folder: Path) -> Record:
 
 
 def read_nodes(folder: Path) -> pl.DataFrame:
-    """A row for each node: traffic and energy are means over the replications, and the rest the first's."""
+    """A row for each node, as it was in the first replication. Traffic and energy are means over them all.
+
+    If a node died, they too are the first's: others die in each replication, and a mean would hide that.
+    """
     with _reading(path := folder / "nodes.csv"):
         nodes = read_csv(path, text=("name", "parent", "scheme"))
-        measured = pl.col("^messages_.*$", "payload_bits", "air_bits", "^.*_j$", "lifetime_days")
-        placed = pl.col("role", "power", "x_m", "y_m", "floor", "parent", "hops", "died_s", "scheme")
+        if nodes["died_s"].count():
+            nodes = nodes.filter(replication=0)
+        placed = pl.col("role", "power", "x_m", "y_m", "floor", "parent", "hops", "scheme")
+        measured = pl.col(
+            "^messages_.*$", "^.*frames.*$", "^.*_j$", "payload_bits", "air_bits", "lifetime_days", "died_s"
+        )
         return nodes.group_by("name", maintain_order=True).agg(
             placed.first(), measured.cast(pl.Float64).mean()
         )
@@ -68,10 +75,17 @@ def read_nodes(folder: Path) -> pl.DataFrame:
 
 def read_epoch_means(folder: Path, span: int) -> pl.DataFrame:
     """The scores' means over every `span` epochs and every replication."""
-    scores = pl.col("epoch", "kl", "kl_prior", "log_loss", "exact_log_loss", "prior_log_loss")
+    scores = pl.col("kl", "kl_prior", "log_loss", "exact_log_loss", "prior_log_loss")
     with _reading(path := folder / "epochs.parquet"):
         groups = pl.scan_parquet(path, glob=False).group_by(group=pl.col("epoch") // span)
         return groups.agg(scores.mean()).sort("group").collect()
+
+
+def read_outcomes(folder: Path, span: int) -> pl.DataFrame:
+    """How many messages (`len`) had each `outcome`, in each `group` of `span` epochs of all replications."""
+    with _reading(path := folder / "messages.parquet"):
+        groups = pl.scan_parquet(path, glob=False).group_by("outcome", group=pl.col("epoch") // span)
+        return groups.len().collect(engine="streaming")
 
 
 def read_channels(folder: Path) -> pl.DataFrame:

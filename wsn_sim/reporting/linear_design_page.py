@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from wsn_sim.reporting.design_page import CHOSEN, rank_plot
+from wsn_sim.reporting.drawing.colours import BLUE, GREY, INK
+from wsn_sim.reporting.drawing.legends import DASHED, DOTTED, Look
 from wsn_sim.reporting.files import Record
-from wsn_sim.reporting.marks import DASHED, DOTTED, SOLID, guide, keyed, layer, plot, quantity, whole_numbers
 from wsn_sim.reporting.page import Chart, Page, Section, Table, Tile, provenance
-from wsn_sim.reporting.render import BLUE, GREY, INK, RED
 from wsn_sim.reporting.words import NOTHING, ROUNDING, counted, number, percent
 
 _CURVES = {
@@ -13,13 +14,14 @@ _CURVES = {
     "Principal components": "principal_error_by_rank",
     "Random directions": "random_error_by_rank",
 }
+_LOOKS = (Look(BLUE), Look(INK, dash=DASHED), Look(GREY, dash=DOTTED))
 _MEANING = (
     "The error is the mean KL from the exact filter, when each sensor sends r numbers H·y in every epoch "
     "and all of them arrive. It leaves out rounding and missing readings, which wsn-sim run measures."
 )
 
 
-def brief(design: Record) -> tuple[str, Table]:
+def brief(design: Record, _folder: Path) -> tuple[str, Table]:
     return _opening(design), _by_rank(design)
 
 
@@ -45,7 +47,8 @@ def page(design: Record, _folder: Path) -> Page:
         Section("Error against link size", [_MEANING, _chart(design), _by_rank(design)]),
         provenance(design, facts),
     ]
-    return Page("Link design", _opening(design), sections, tiles=tiles)
+    title = f"{counted(design['rank'], 'number')} for a linear system of {counted(design['states'], 'state')}"
+    return Page("Link design", title, _opening(design), sections, tiles=tiles)
 
 
 def _lost(design: Record, error: float) -> str:
@@ -81,21 +84,15 @@ def _by_rank(design: Record) -> Table:
 
 
 def _chart(design: Record) -> Chart:
-    rows = [
-        {"x": rank, "y": error, "series": series}
-        for series, key in _CURVES.items()
-        for rank, error in enumerate(design[key])
-    ]
-    x = whole_numbers("x", "Link size r (numbers a message)", 0, design["readings"])
-    y = quantity("y", "Error (nats)")
-    colour = keyed(dict(zip(_CURVES, (BLUE, INK, GREY), strict=True)))
-    dash = keyed(dict(zip(_CURVES, (SOLID, DASHED, DOTTED), strict=True)))
-    chosen = [{"x": design["rank"], "y": design["error"]}]
-    limit = design["max_error"]
-    spec = plot(
-        layer("line", rows, x=x, y=y, color=colour, strokeDash=dash),
-        *(guide("y", limit, f"limit\n{number(limit)}") if limit is not None else []),
-        layer("point", chosen, {"color": RED, "shape": "diamond", "size": 130}, x=x, y=y),
-    )
+    highest = max(max(design[key]) for key in _CURVES.values())
+    plot = rank_plot(design, 0, design["readings"], "Error (nats)", highest)
+    for (name, key), look in zip(_CURVES.items(), _LOOKS, strict=True):
+        errors = design[key]
+        plot.line(range(len(errors)), errors, look)
+        for rank, error in enumerate(errors):
+            plot.point(rank, error, look, 3, f"{name}, r = {rank}\nError: {number(error)} nats")
+        plot.looks[name] = look
+    plot.point(design["rank"], design["error"], CHOSEN, 5)
     which = "the chosen link" if design["feasible"] else "the largest link allowed"
-    return Chart("design-error", "Every link size", f"The diamond is {which}, r = {design['rank']}.", spec)
+    caption = f"The diamond is {which}, r = {design['rank']}."
+    return Chart("design-error", "Every link size", caption, plot.drawing())

@@ -1,12 +1,10 @@
-"""What a page is made of, and its two forms: HTML and Markdown."""
+"""What a page is made of."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from wsn_sim.reporting.render import Spec, to_svg, write_image
+from wsn_sim.reporting.drawing.svg import Drawing
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Chart:
-    name: str
+    name: str  # of its files
     title: str
     caption: str
-    spec: Spec
-    wide: bool = False
+    drawing: Drawing
 
 
 class Tile(NamedTuple):
@@ -56,15 +53,16 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Page:
-    title: str
-    opening: str
+    kind: str  # such as "Run"
+    title: str  # what tells it from others of its kind. A browser's tab shows only the first words
+    opening: str  # a paragraph to a line
     sections: Sequence[Section]
     notes: Sequence[str] = ()
-    tiles: Sequence[Tile] = field(default_factory=list)
+    tiles: Sequence[Tile] = ()
 
     @property
-    def charts(self) -> list[Chart]:
-        return [block for section in self.sections for block in section.blocks if isinstance(block, Chart)]
+    def blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.blocks if block]
 
 
 def provenance(record: dict[str, Any], facts: Sequence[Sequence[str]] = ()) -> Section:
@@ -74,46 +72,3 @@ def provenance(record: dict[str, Any], facts: Sequence[Sequence[str]] = ()) -> S
     for key, source in record.get("inputs", {}).items():
         rows.append([key, f"{source['file']}, SHA-256 {source['sha256']}"])
     return Section("How this was made", [Table((), rows, labels=2)])
-
-
-def write_page(page: Page, out: Path, *, charts: bool, markdown: bool) -> None:
-    import jinja2
-
-    drawings = {chart.name: to_svg(chart.spec) for chart in page.charts}
-    out.mkdir(parents=True, exist_ok=True)
-    if charts and drawings:
-        (out / "charts").mkdir(exist_ok=True)
-        for name, svg in drawings.items():
-            for suffix in (".svg", ".pdf"):
-                write_image(svg, out / "charts" / (name + suffix))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("wsn_sim.reporting"),
-        autoescape=jinja2.select_autoescape(["html"]),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.tests |= {
-        "chart": lambda block: isinstance(block, Chart),
-        "cell": lambda c: isinstance(c, Cell),
-    }
-    templates.filters["plain"] = _plain
-    inline = {name: _with_own_ids(svg, name) for name, svg in drawings.items()}
-    for name in ["report.html", *["summary.md"] * markdown]:
-        text = templates.get_template(name).render(page=page, drawings=inline, saved=charts)
-        (out / name).write_text(text, encoding="utf-8")
-
-
-def _with_own_ids(svg: str, name: str) -> str:
-    """Charts number their gradients and clips alike, so on one page they would be mixed up."""
-    return re.sub(r'(<\w+ id="|="url\(#)(?=gradient_\d|clip\d)', rf"\1{name}-", svg)
-
-
-def _plain(text: object) -> str:
-    r"""Markdown that shows the text as it is.
-
-    >>> print(_plain("<b>*a*|x_y"))
-    \<b\>\*a\*\|x_y
-    """
-    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))

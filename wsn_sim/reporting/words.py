@@ -3,13 +3,15 @@
 import contextlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from wsn_sim import units
 
 Written = Callable[[float | None], str]
-NOTHING, WHOLE_RUN = "–", "the whole run"
+NOTHING = "–"
+WHOLE_RUN = "the whole run"
+DAY_S = 86_400
 ROUNDING = 1e-12  # a KL or a share below this is the arithmetic's own error
 _PREFIXES = {1e9: "G", 1e6: "M", 1e3: "k", 1: "", 1e-3: "m", 1e-6: "µ", 1e-9: "n"}
 
@@ -41,6 +43,10 @@ def percent(share: float | None) -> str:
     return f"{number(100 * share)}%"
 
 
+def with_share(written: Written, whole: float) -> Written:
+    return lambda part: f"{written(part)} ({percent((part or 0) / whole)})"
+
+
 def loss(share: float | None) -> str:
     """What follows "lose" in a sentence."""
     return "nothing" if share is not None and share < ROUNDING else percent(share)
@@ -63,32 +69,70 @@ def _with_unit(unit: str) -> Written:
 
 def prefixed(value: float, unit: str) -> tuple[float, str]:
     """The multiple of a unit that suits a value, and its name."""
-    smallest, largest = 1 if unit == "bit" else 0, 1 if unit == "s" else math.inf
+    smallest = 1 if unit == "bit" else 0
+    largest = 1 if unit == "s" else math.inf
     size = next((size for size in _PREFIXES if smallest <= size <= min(abs(value), largest)), 1)
     return size, _PREFIXES[size] + unit
 
 
-seconds, joules, bits = _with_unit("s"), _with_unit("J"), _with_unit("bit")
+seconds = _with_unit("s")
+joules = _with_unit("J")
+bits = _with_unit("bit")
 
 
 def duration(value_s: float) -> str:
-    """In the largest unit that gives a whole number.
+    """As a scenario would give it: in a unit that makes it a whole number, if that number is not long.
 
-    >>> duration(600), duration(86400), duration(90)
-    ('10 min', '24 h', '90 s')
+    >>> duration(600), duration(86400), duration(500), duration(100_000)
+    ('10 min', '24 h', '500 s', '1.16 days')
     """
     for size_s, unit in ((3600, "h"), (60, "min")):
-        if value_s >= size_s and value_s % size_s == 0:
+        if size_s <= value_s < 100 * size_s and value_s % size_s == 0:
             return f"{number(value_s / size_s)} {unit}"
-    return seconds(value_s)
+    return seconds(value_s) if value_s < 3600 else days(value_s / DAY_S)
 
 
 def days(value: float | None) -> str:
-    return NOTHING if value is None else counted(value, "day")
+    """
+    >>> days(1299.2), days(0.5), days(0.01), days(6.64e-05)
+    ('1,299 days', '12 h', '14.4 min', '5.74 s')
+    """
+    if value is None:
+        return NOTHING
+    if value >= 1:
+        return counted(value, "day")
+    for size_s, unit in ((3600, "h"), (60, "min")):
+        if value * DAY_S >= size_s:
+            return f"{number(value * DAY_S / size_s)} {unit}"
+    return seconds(value * DAY_S)
 
 
 def counted(count: float, noun: str) -> str:
     return f"{number(count)} {noun}{'' if number(count) == '1' else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    """
+    >>> listed(["a"]), listed(["a", "b", "c"]), listed(list("abcde"), most=3)
+    ('a', 'a, b and c', 'a, b and 3 more')
+    """
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the names in the text as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def sentences(*said: str | None) -> str:
+    """Those that there are, as a paragraph."""
+    return " ".join(filter(None, said))
+
+
+def paragraphs(*said: str | None) -> str:
+    return "\n".join(filter(None, said))
 
 
 def setting(value: Any) -> str:
@@ -139,8 +183,8 @@ MEASURES = {
     **{f"{who}false_alarms_per_day": Measure("False alarms a day", number) for who in ("", "exact_")},
     "payload_bits": Measure("Payload (bits a sensor an epoch)", number),
     "message_bits": Measure("Bits in a sent message", number),
-    "send_share": Measure("Sensor-epochs that sent", percent),
-    "frame_share": Measure("Frames, of sensor-epochs", percent),
+    "send_share": Measure("Sensor-epochs with a message", percent),
+    "frame_share": Measure("Sensor-epochs with a frame", percent),
     "air_bits": Measure("Bits on the air", bits),
     "air_time_s": Measure("Air time", seconds),
     "messages_offered": Measure("Messages offered", number),
@@ -163,11 +207,18 @@ def figure(name: str, means: dict[str, Any], intervals: dict[str, Any] | None = 
     """
     >>> figure("latency_p95_s", {"latency_p95_s": 0.25}, {"latency_p95_s": 0.012345})
     '250 ms ± 12 ms'
+    >>> [figure("missed_share", {"missed_share": 0}, {"missed_share": reach}) for reach in (0.45, 1)]
+    ['0% (up to 45%)', 'not known']
     """
-    written, half_width = MEASURES[name].written, (intervals or {}).get(name)
+    written = MEASURES[name].written
+    half_width = (intervals or {}).get(name)
     if half_width is None or half_width < ROUNDING:
         return written(means[name])
-    return f"{written(means[name])} ± {written(float(f'{half_width:.2g}'))}"
+    half_width = float(f"{half_width:.2g}")
+    reach = counted(half_width, "day") if written is days and means[name] >= 1 else written(half_width)
+    if written is percent and means[name] == 0:  # nothing was seen, so the interval has only one side
+        return f"0% (up to {reach})" if half_width < 1 else "not known"
+    return f"{written(means[name])} ± {reach}"
 
 
 def covered(epochs: int, about: dict[str, Any]) -> str:

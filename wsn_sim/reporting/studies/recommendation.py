@@ -2,14 +2,13 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from wsn_sim.reporting import study_rows, words
+from wsn_sim.reporting import words
 from wsn_sim.reporting.files import Record
 from wsn_sim.reporting.page import Table
-from wsn_sim.reporting.study_rows import BRIEF_COLUMNS, LOST, Row
-from wsn_sim.reporting.words import MEASURES, counted, number, percent
+from wsn_sim.reporting.studies.rows import LOST, Row, described
+from wsn_sim.reporting.words import MEASURES, counted, listed, number, percent
 
 _OBJECTIVES = {
     "payload_bits": "payload",
@@ -56,9 +55,8 @@ _COMPARED = (
     "latency_p95_s",
     "delivery_ratio",
 )
-_MOST_NAMES = 6
+_OF_EVENTS = ("missed_share", "detection_delay_s")
 _MOST_NODE_ROWS = 12
-_NEAREST_SHOWN = 5
 _ALIKE = 0.005
 
 
@@ -72,22 +70,24 @@ def limits(study: Record) -> dict[str, float]:
     return {figure: bound for figure, bound in study["limits"].items() if bound is not None}
 
 
-def opening(study: Record) -> str:
-    wanted = _and(
+def wanted(study: Record) -> str:
+    return listed(
         [_LIMITS[name].format(MEASURES[name].written(bound)) for name, bound in limits(study).items()]
     )
+
+
+def opening(study: Record) -> str:
     tried = f"Of {counted(len(study['rows']), 'design')} tried"
     best = named_row(study, "best")
     if best is None:
-        return f"{tried}, none can promise {wanted}. {study['binding']}"
+        return f"{tried}, none can promise {wanted(study)}. {study['binding']}"
     objective = _OBJECTIVES.get(study["minimize"], "error")
-    sentences = [
-        f"{tried}, this one has the least {objective} with {wanted}.",
+    return words.sentences(
+        f"{tried}, this one has the least {objective} with {wanted(study)}.",
         _what_to_do(study, best),
         _what_it_buys(study, best),
         _what_to_expect(study, best),
-    ]
-    return " ".join(filter(None, sentences))
+    )
 
 
 def _what_to_do(study: Record, best: Row) -> str:
@@ -96,11 +96,11 @@ def _what_to_do(study: Record, best: Row) -> str:
     off = [node["name"] for node in nodes if node["settings"].get("off")]
     on = [node for node in nodes if node["name"] not in off]
     who = f"{len(on):,} of the {len(nodes):,} sensors" if off else "every sensor"
-    said = f"Use {who}, with the scheme {study_rows.described(best.shared_values)}."
+    said = f"Use {who}, with the scheme {described(best.shared_values)}."
     if off:
-        said += f" Leave out {_some(off)}: the limits hold without {'it' if len(off) == 1 else 'them'}."
+        said += f" Leave out {listed(off)}: the limits hold without {'it' if len(off) == 1 else 'them'}."
     if relays := [node["name"] for node in nodes if node["name"] in off and node["relays"]]:
-        said += f" Routes pass through {_some(relays)}, where a radio must stay."
+        said += f" Routes pass through {listed(relays)}, where a radio must stay."
     if best.scheme == "on_change":
         said += " Plain sending on change did better here than any of our own schemes."
     return said
@@ -130,21 +130,22 @@ def _lifetime(best: Row, others: dict[str, Row]) -> str:
     if not gains:
         return f"{lasts}."
     if all(abs(gain - 1) < _ALIKE for gain in gains.values()):
-        return f"{lasts}, as it does with {_and(list(gains))}: sending is not what drains it."
-    return (
-        f"{lasts}: {_and([f'{number(gain)} times as long as with {name}' for name, gain in gains.items()])}."
-    )
+        return f"{lasts}, as it does with {listed(list(gains))}: sending is not what drains it."
+    comparisons = [f"{number(gain)} times as long as with {name}" for name, gain in gains.items()]
+    return f"{lasts}: {listed(comparisons)}."
 
 
 def _what_to_expect(study: Record, best: Row) -> str:
     names = [name for name in limits(study) if name in _OUTCOMES and best[name] is not None]
     names = names or [best.error_name]
-    expected = _and([_OUTCOMES[name].format(best.shown(name)) for name in names])
+    if "missed_share" in names and not best["events"]:
+        return "The confirming data held no events, so it cannot show how many would be missed."
+    expected = listed([_OUTCOMES[name].format(best.shown(name)) for name in names])
     searched = next((Row(record) for record in study["rows"] if record.get("chosen")), None)
     if searched is None or not best.record["about"]["replayed"]:
         return f"Expect {expected}."
     # Half of a short log may be much easier than the other half.
-    overall = _and([MEASURES[name].written(searched[name]) for name in names])
+    overall = listed([MEASURES[name].written(searched[name]) for name in names])
     return f"The rows kept for confirming had {expected}, and the whole replay {overall}."
 
 
@@ -160,7 +161,7 @@ def node_table(study: Record) -> Table | None:
         daily = sum(node["messages_per_day"] for node in alike)
         bits = sum(node["messages_per_day"] * (node["message_bits"] or 0) for node in alike)
         figures = [number(daily / len(alike)), number(bits / daily if daily else None)]
-        rows.append([_some([node["name"] for node in alike]), duty, *figures])
+        rows.append([listed([node["name"] for node in alike]), duty, *figures])
     return Table(["Sensor", "What it does", "Messages a day", "Bits in each"], rows, labels=2)
 
 
@@ -178,55 +179,29 @@ def comparison(study: Record, best: Row) -> Table:
         "Sending on change": named_row(study, "on_change"),
         "Raw readings": named_row(study, "baseline"),
     }
-    shown = {name: row for name, row in columns.items() if row}
-    rows = [
-        [MEASURES[name].label, *(row.shown(name) for row in shown.values())]
-        for name in _COMPARED
-        if best.has(name)
-    ]
+    # A reference may itself be the winner.
+    shown = {name: row for name, row in columns.items() if row and (row is best or row.values != best.values)}
+    figures = [name for name in _COMPARED if best.has(name) and (best["events"] or name not in _OF_EVENTS)]
+    rows = [[MEASURES[name].label, *(row.shown(name) for row in shown.values())] for name in figures]
     caption = "The plan's figures are from its confirmation, and the others' from the search's seed."
     if best.record["about"]["replayed"] and "nodes" in study:
         caption += " The plan's errors are those of the confirming rows, and the others' of the whole replay."
     if "Sending on change" in shown:
         caption += " Sending on change was tuned to the same limits."
-    elif any(Row(record).scheme == "on_change" for record in study["rows"]):
+    elif not study.get("on_change") and any(Row(record).scheme == "on_change" for record in study["rows"]):
         caption += " No setting of sending on change met the limits."
     return Table(["Figure", *shown], rows, caption)
 
 
 def commands(study: Record) -> Table:
-    """As they are typed in the folder where the plan was made."""
     scenario = shlex.quote(str(PurePosixPath(study.get("folder", ""), "best.toml")))
     rows = [["To run it:", f"wsn-sim run {scenario}"]]
     if study.get("can_export"):
         folder = shlex.quote(f"{PurePosixPath(study['folder'])}-export")
         rows.append(["To export it:", f"wsn-sim export {scenario} --out {folder}"])
-    return Table((), rows, labels=2)
-
-
-def ranked(study: Record) -> list[Row]:
-    """Those that qualify, best first; or, if none does, those that err least."""
-    rows = [row for row in map(Row, study["rows"]) if row.error is not None]
-    if qualified := [row for row in rows if row.record["qualifies"]]:
-        return sorted(qualified, key=lambda row: row[study["minimize"]])
-    return sorted(rows, key=lambda row: row.error)
-
-
-def brief(study: Record) -> tuple[str, Table]:
-    if best := named_row(study, "best"):
-        return opening(study), comparison(study, best)
-    return opening(study), study_rows.table(ranked(study)[:_NEAREST_SHOWN], study["varied"], BRIEF_COLUMNS)
-
-
-def _some(names: Sequence[str]) -> str:
-    if len(names) <= _MOST_NAMES:
-        return _and(names)
-    return _and([*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"])
-
-
-def _and(items: Sequence[str]) -> str:
-    """
-    >>> _and(["a"]), _and(["a", "b", "c"])
-    ('a', 'a, b and c')
-    """
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    caption = (
+        "Type these where you made the plan. In this page's own folder, the file is just best.toml."
+        if "folder" in study
+        else "Type this in the folder that holds this page."
+    )
+    return Table((), rows, caption, labels=2)

@@ -1,18 +1,4 @@
-const hover = document.getElementById("hover");
-
-function showDetails(event) {
-  const mark = event.target.closest('[role="graphics-symbol"][aria-label]');
-  hover.hidden = !mark;
-  if (!mark) return;
-  hover.textContent = mark.getAttribute("aria-label");
-  hover.style.left = "0"; // so that its width is measured with room to spare
-  const above = event.clientY - hover.offsetHeight - 12;
-  hover.style.left = `${Math.max(4, Math.min(event.clientX + 12, innerWidth - hover.offsetWidth - 20))}px`;
-  hover.style.top = `${above > 0 ? above : event.clientY + 16}px`;
-}
-document.addEventListener("pointermove", showDetails);
-document.addEventListener("pointerdown", showDetails);
-document.addEventListener("scroll", () => (hover.hidden = true));
+// Tables sort by a heading, and one that is too wide is set tighter, or else as a card for each row.
 
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
@@ -30,6 +16,23 @@ function sortBy(heading) {
   });
   body.append(...rows);
 }
+
 for (const heading of document.querySelectorAll(".sortable th")) {
   heading.addEventListener("click", () => sortBy(heading));
+}
+
+function fit(table) {
+  const isTooWide = () => table.offsetWidth > table.parentElement.clientWidth + 1;
+  table.classList.remove("tight", "cards");
+  if (isTooWide()) table.classList.add("tight");
+  if (!isTooWide() || !table.tHead) return;
+  const headings = table.tHead.rows[0].cells;
+  for (const cell of table.querySelectorAll("td:not([colspan])")) {
+    cell.dataset.heading = headings[cell.cellIndex].textContent.trim();
+  }
+  table.classList.replace("tight", "cards");
+}
+
+for (const table of document.querySelectorAll("table")) {
+  onNewWidth(table.parentElement, () => fit(table));
 }

@@ -1,14 +1,16 @@
 """The page of a run on a log without labels: how well the readings were known, and for how few frames."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from wsn_sim.reporting import log_charts, run_figures, words
+from wsn_sim.reporting import words
 from wsn_sim.reporting.files import Record, read_channels
 from wsn_sim.reporting.page import Block, Cell, Page, Section, Table, Tile, provenance
-from wsn_sim.reporting.run_figures import figure_rows, shown
-from wsn_sim.reporting.run_page import network_sections
+from wsn_sim.reporting.runs import battery, faults, figures, log_charts
+from wsn_sim.reporting.runs.page import faults_section, network_sections
+from wsn_sim.reporting.runs.results import Results
 from wsn_sim.reporting.words import MEASURES, counted, number, percent
 
 _REFERENCES = {"on_change": "On change", "raw": "Raw readings"}
@@ -19,94 +21,104 @@ _WORTH_SAYING = 1.02  # a ratio of frames nearer to 1 than this is "about as man
 
 
 def page(summary: Record, folder: Path) -> Page:
+    run = Results(summary, folder)
     channels = read_channels(folder)
-    figures = [_against_references(summary), run_figures.traffic(summary), run_figures.delivery(summary)]
     sections = [
-        Section("Key figures", figures),
-        Section("What the server knew", log_charts.readings(summary, channels, folder)),
+        faults_section(run),
+        Section("Key figures", [_against_references(run), figures.traffic(run), figures.delivery(run)]),
+        Section("What the server knew", log_charts.readings(run, channels)),
         Section("Each channel", _channel_table(channels)),
-        *network_sections(summary, folder),
-        provenance(summary, _facts(summary["about"])),
+        *network_sections(run),
+        provenance(summary, _facts(run.about)),
     ]
-    return Page("Run report", opening(summary), sections, summary["notes"], _tiles(summary))
+    title = (
+        f"{percent(summary['within_tolerance'])} within tolerance, {percent(summary['frame_share'])} frames, "
+        f"{counted(run.about['sensors'], 'node')}, {words.radio(run.about)}"
+    )
+    return Page("Run", title, _opening(run), sections, summary["notes"], _tiles(run))
 
 
-def brief(summary: Record) -> tuple[str, Table]:
-    return opening(summary), _against_references(summary)
+def brief(summary: Record, folder: Path) -> tuple[str, Table]:
+    run = Results(summary, folder)
+    table = _against_references(run)
+    return _opening(run), replace(table, rows=[*table.rows, *battery.terminal_rows(run)])
 
 
-def _references(summary: Record) -> dict[str, Record]:
+def _references(run: Results) -> dict[str, Record]:
     """Those that were run, beside this run."""
-    ladder = summary["ladder"]
+    ladder = run.summary["ladder"]
     return {name: ladder[name] for name in _REFERENCES if ladder[name] and "refused" not in ladder[name]}
 
 
-def opening(summary: Record) -> str:
-    if summary["within_tolerance"] is None:
+def _opening(run: Results) -> str:
+    if run.summary["within_tolerance"] is None:
         return "These epochs hold no readings."
-    about = summary["about"]
+    about = run.about
     known = (
-        f"The server knew {shown(summary, 'within_tolerance')} of the readings to within their tolerance, "
+        f"The server knew {run.shown('within_tolerance')} of the readings to within their tolerance, "
         f"at most {words.duration(about['deadline_s'])} after they were taken."
     )
     sent = (
-        f"{counted(about['sensors'], 'node')} sent a frame in {shown(summary, 'frame_share')} of epochs, "
+        f"{counted(about['sensors'], 'node')} sent a frame in {run.shown('frame_share')} of epochs, "
         f"over {words.radio(about)}."
     )
-    return " ".join(filter(None, [known, sent, _against_on_change(summary)]))
+    return words.paragraphs(
+        words.sentences(known, sent, faults.sentence(run)),
+        words.sentences(_against_on_change(run), battery.sentence(run)),
+    )
 
 
-def _against_on_change(summary: Record) -> str:
-    other = _references(summary).get("on_change")
+def _against_on_change(run: Results) -> str:
+    other = _references(run).get("on_change")
     if (
         other is None
-        or not summary["frame_share"]
-        or summary["ladder"]["epochs"] < summary["about"]["epochs"]
+        or not run.summary["frame_share"]
+        or run.summary["ladder"]["epochs"] < run.about["epochs"]
     ):
         return ""
-    ratio = other["frame_share"] / summary["frame_share"]
+    ratio = other["frame_share"] / run.summary["frame_share"]
     if ratio > _WORTH_SAYING:
         verdict = f"needs {ratio:.2f} times as many frames"
     else:
         verdict = "needs about as many frames" if ratio > 1 / _WORTH_SAYING else "needs fewer frames"
-    if (other["lifetime_days"] or 0) > (summary["lifetime_days"] or 0) * _WORTH_SAYING:
+    if (other["lifetime_days"] or 0) > (run.summary["lifetime_days"] or 0) * _WORTH_SAYING:
         verdict += ", and its batteries last longer"
-    if other["within_tolerance"] != summary["within_tolerance"]:
+    if other["within_tolerance"] != run.summary["within_tolerance"]:
         verdict += f"; it keeps {percent(other['within_tolerance'])} within tolerance"
     return f"Sending on change {verdict}."
 
 
-def _tiles(summary: Record) -> list[Tile]:
+def _tiles(run: Results) -> list[Tile]:
     def beside(name: str) -> str:
-        others = _references(summary).items()
+        others = _references(run).items()
         return "; ".join(f"{_REFERENCES[key].lower()}: {words.figure(name, other)}" for key, other in others)
 
-    is_drained = summary["lifetime_days"] is not None
+    is_drained = run.summary["lifetime_days"] is not None
     return [
-        Tile("Within tolerance", shown(summary, "within_tolerance"), "of readings, at their deadline"),
-        Tile("Epochs with a frame", shown(summary, "frame_share"), beside("frame_share")),
+        Tile("Within tolerance", run.shown("within_tolerance"), "of readings, at their deadline"),
+        Tile("Epochs with a frame", run.shown("frame_share"), beside("frame_share")),
         Tile(
             "Lifetime",
-            shown(summary, "lifetime_days"),
+            run.shown("lifetime_days"),
             beside("lifetime_days") if is_drained else "no battery is drained",
         ),
-        Tile("Error", shown(summary, "rmse_tolerances"), "root mean square, in tolerances"),
-        Tile("Delivered", shown(summary, "delivery_ratio"), "of messages"),
+        Tile("Error", run.shown("rmse_tolerances"), "root mean square, in tolerances"),
+        Tile("Delivered", run.shown("delivery_ratio"), "of messages"),
     ]
 
 
-def _against_references(summary: Record) -> Table:
-    others = _references(summary)
+def _against_references(run: Results) -> Table:
+    others = _references(run)
     rows = [
         [*row, *(words.figure(name, other) for other in others.values())]
-        for name, row in zip(_COMPARED, figure_rows(summary, _COMPARED), strict=True)
+        for name, row in zip(_COMPARED, run.figure_rows(_COMPARED), strict=True)
     ]
-    ladder = summary["ladder"]
+    ladder = run.summary["ladder"]
     caption = "Frames include heartbeats and repeats. Lifetime is that of the first battery to run out"
-    caption += ", which feeds only the radio chip." if summary["about"]["radio_only"] else "."
+    caption += ", which feeds only the radio chip." if run.about["radio_only"] else "."
     if others:
         caption += (
-            f" The other columns cover {words.covered(ladder['epochs'], summary['about'])}, "
+            f" The other columns cover {words.covered(ladder['epochs'], run.about)}, "
             "over the same network, and send at once."
         )
     for name, label in _REFERENCES.items():

@@ -1,0 +1,1 @@
+"""The pages of one run, for each kind of hidden process."""
