@@ -6,8 +6,11 @@ import tempfile
 from functools import cache
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest.mock import patch
 
 import wsn_sim
+from tests import log_rig
+from wsn_sim.tolerance import learn_forecast
 
 CHAIN = {
     "transition": [[0.9, 0.1, 0], [0.05, 0.9, 0.05], [0, 0.1, 0.9]],
@@ -19,6 +22,7 @@ SENSOR_NAMES = ["<script>", "=1+1", "a\"b'c|d", "</svg>&amp;"]
 STATE_NAMES = ["<script>document.title='ran'</script>", "=1+1", "*é*"]
 _NAMED = CHAIN | {"sensor_names": SENSOR_NAMES, "state_names": STATE_NAMES}
 _LINK = {"radio": "link", "bandwidth": "1 kbit/s"}
+_A_DAY_DOWN = {"start": "1 d", "duration": "1 d"}
 _FOLDER = tempfile.TemporaryDirectory(prefix="wsn_sim-pages-")
 _SIZES = {"%": 0.01, "G": 1e9, "M": 1e6, "k": 1e3, "m": 1e-3, "µ": 1e-6, "n": 1e-9, "": 1}
 
@@ -38,6 +42,12 @@ def results(kind: str) -> Path:
             wsn_sim.run(small | {"epochs": 200, "network": _LINK, "faults": faults}, out)
         case "linear":
             wsn_sim.run({"model": {"generator": "moving_target"}, "epochs": 40}, out)
+        case "log":
+            out.mkdir()
+            readings = log_rig.rooms(14, nodes=2)
+            given = log_rig.scenario(out, readings[:480], readings[480:], faults={"outages": [_A_DAY_DOWN]})
+            with patch.object(learn_forecast, "_STEPS", 20):  # the page does not need a good forecast
+                wsn_sim.run(given, out)
         case "field":
             field = {"model": {"generator": "potts", "sensors": 16}, "network": {"layout": "grid"}}
             wsn_sim.run(field | {"epochs": 5}, out, save_posteriors=True)

@@ -14,6 +14,7 @@ _TRAFFIC = (
     "frame_share",
     "air_bits",
     "air_time_s",
+    "allowance_share",
     "energy_j",
     "lifetime_days",
 )

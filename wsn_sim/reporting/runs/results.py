@@ -49,5 +49,7 @@ class Results:
         return words.figure(name, self.summary, self.summary["ci95"])
 
     def figure_rows(self, names: Sequence[str]) -> list[list[str]]:
-        """Results of earlier releases lack some figures."""
-        return [[MEASURES[name].label, self.shown(name)] for name in names if name in self.summary]
+        """Of those that this run has."""
+        return [
+            [MEASURES[name].label, self.shown(name)] for name in names if self.summary.get(name) is not None
+        ]

@@ -120,7 +120,9 @@ def _search(study: Record, rows: Sequence[Row], frontier: Sequence[Row], winner:
         "Faint designs do not qualify. The ring is the winner, as it ran in the search." if winner else None,
     )
     if winner and not winner.record.get("frontier"):
-        reading += " The band takes in the winner, though on this seed a design that is less sure of the limits beat it."
+        reading += (
+            " The band takes in the winner, though a design less sure of the limits beat it on this seed."
+        )
     marked = Marked(winner, "winner") if winner else None
     edge = sorted(frontier, key=lambda row: (row[cost], row.error))
     charts = [
