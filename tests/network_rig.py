@@ -124,9 +124,12 @@ def random_messages(bits):
     return np.random.default_rng(0).integers(256, size=(*bits.shape, width), dtype=np.uint8)
 
 
-def records_of(plan, bits, data):
-    tags = np.ones(bits.shape, int)
-    return plan.traffic.record_format.write(tags, bits.clip(SILENT), data, bits != SILENT)
+def records_of(plan, first, bits, data):
+    sensors, rows = np.nonzero(bits.T != SILENT)
+    lengths = bits[rows, sensors].clip(SILENT)
+    return plan.traffic.record_format.write(
+        first + rows, sensors, np.ones_like(rows), lengths, data[rows, sensors]
+    )
 
 
 def drive(plan, bits, data, seed=0, block=None, pcap=None):
@@ -138,7 +141,8 @@ def drive(plan, bits, data, seed=0, block=None, pcap=None):
         if first:
             env.run(until=first * plan.period_ticks - 1)
             yield network.collect()
-        network.offer(first, records_of(plan, bits[first : first + block], data[first : first + block]))
+        rows = slice(first, first + block)
+        network.offer(range(len(bits))[rows], records_of(plan, first, bits[rows], data[rows]))
     while env.peek() <= env.now:
         env.step()
     if plan.end_ticks > env.now:

@@ -79,7 +79,9 @@ def test_a_lost_ack_costs_a_retry_and_never_a_message(mac):
 def test_a_frame_on_a_quiet_channel_costs_one_event():
     env, bits = simpy.Environment(), steady(100, 1, 160)
     plan = make_plan(bits, **CSMA)
-    Network(env, plan, np.random.SeedSequence(0)).offer(0, records_of(plan, bits, random_messages(bits)))
+    Network(env, plan, np.random.SeedSequence(0)).offer(
+        range(100), records_of(plan, 0, bits, random_messages(bits))
+    )
     events = 0
     while env.peek() < math.inf:
         env.step()

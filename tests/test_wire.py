@@ -15,9 +15,9 @@ from wsn_sim.wire import (
     MessageEnds,
     RecordFormat,
     bits,
-    frames,
     shares_frames,
 )
+from wsn_sim.wire.reader import _read_bodies
 
 PERIOD = 1000
 # Ones up to the first zero, and then two more bits.
@@ -134,23 +134,25 @@ class RandomNetwork:
         lengths = np.full(shape, -1)
         # Whatever follows a message in its bytes must not be sent.
         data = np.full((*shape, 12), 255, np.uint8)
-        sends = np.zeros(shape, bool)
         messages = {}
         for cell in cells:
-            sends[cell] = True
             if not self.tag_bits[cell[1]] or rng.random() < 0.8:
                 messages[cell] = text = self._message(self.kinds[cell[1]])
                 lengths[cell] = len(text)
                 data[cell] = list(int(text.ljust(96, "1"), 2).to_bytes(12))
-        written = self.format.records.write(tags, lengths, data, sends)
-        assert (written.bits[~sends] == -1).all()
+        rows, sensors = np.array(cells).T
+        lengths = lengths[rows, sensors]
+        written = self.format.records.write(
+            first + rows, sensors, tags[rows, sensors], lengths, data[rows, sensors]
+        )
         assert np.array_equal(written.payload_bits, lengths)
-        assert (written.bits <= self.format.records.longest_bits(lengths.max(axis=0).clip(0))).all()
+        longest = np.zeros(self.sensors, int)
+        np.maximum.at(longest, sensors, lengths)
+        assert (written.bits <= self.format.records.longest_bits(longest)[sensors]).all()
 
-        records = [
-            Record(first + cell[0], cell[1], value, int(written.bits[cell]), int(lengths[cell]))
-            for cell, value in zip(cells, written.values(*np.array(cells).T), strict=True)
-        ]
+        self.written = written
+        columns = written.epochs.tolist(), sensors.tolist(), written.values(), written.bits.tolist()
+        records = list(map(Record, *columns, lengths.tolist()))
         for cell, each in zip(cells, records, strict=True):
             each.message = messages.get(cell)
             each.tag = int(tags[cell]) if self.tag_bits[each.sensor] and cell in messages else 0
@@ -288,16 +290,15 @@ def test_every_record_is_framed_once_newest_first_and_its_payload_is_counted(net
 
 
 def test_a_lone_frame_is_the_frame_of_that_one_record(networks):
-    for network in networks:
+    unshared = [network for network in networks if not network.format.records.shared_frames]
+    assert len(unshared) > 10
+    for network in unshared:
         writer = FrameWriter(network.format)
-        for each in [] if network.sums else network.records[:3]:
-            lone = writer.lone_frame(each, network.limit)
+        for each, size, stated, data in zip(
+            network.records, *writer.lone_frames(network.written), strict=True
+        ):
             [frame] = writer.frames(each.sensor, [each], network.limit)
-            assert (lone.data, lone.stated, lone.payload_bits) == (
-                frame.data,
-                frame.stated,
-                frame.payload_bits,
-            )
+            assert (data[:size].tobytes(), stated) == (frame.data, frame.stated)
 
 
 def test_the_manual_s_example():
@@ -329,7 +330,7 @@ def test_a_header_has_as_few_bytes_as_suffice(sensors, settings, size):
 
 def test_an_explicit_header_holds_the_first_byte_the_address_and_the_epoch():
     format = star(300, header_bytes=6)
-    frame = FrameWriter(format).lone_frame(record(0x1234, 299, "11110000"), 100)
+    [frame] = FrameWriter(format).frames(299, [record(0x1234, 299, "11110000")], 100)
     assert frame.data.hex(" ") == "24 2c 01 23 01 00 f0"
     with pytest.raises(InputError, match="header_bytes"):
         FrameReader(format).read(Frames.of([frame.data], [0x1234 * PERIOD], [299]))
@@ -347,10 +348,10 @@ def test_a_length_is_billed_only_where_nothing_else_ends_the_message():
 
 @pytest.mark.parametrize(("tag_bits", "tag", "length"), [(0, 0, -1), (3, 0, 4), (3, 8, 4), (3, 1, 9)])
 def test_a_record_that_would_be_misread_is_not_written(tag_bits, tag, length):
-    one = np.ones((1, 1), int)
+    one = np.ones(1, int)
     with pytest.raises(ValueError, match=r"tag|longer"):
         RecordFormat.of([None], tag_bits).write(
-            tag * one, length * one, np.zeros((1, 1, 1), np.uint8), one > 0
+            one, 0 * one, tag * one, length * one, np.zeros((1, 1), np.uint8)
         )
 
 
@@ -446,7 +447,7 @@ def test_exactly_the_frames_whose_fragments_all_came_are_read(header_bytes):
     heard = []
     for epoch in range(150):
         records = [record(epoch, sensor, random_text(rng, 48)) for sensor in range(2)]
-        sent = [fragmenters[each.sensor].pieces(writer.lone_frame(each, 5)) for each in records]
+        sent = [fragmenters[each.sensor].pieces(*writer.frames(each.sensor, [each], 5)) for each in records]
         came = [[piece for piece in pieces if rng.random() < 0.7] for pieces in sent]
         expected += [(epoch, k, 0, 1, records[k].message) for k in range(2) if came[k] == sent[k]]
         # The senders take turns, some fragments come twice, and each is read in a call of its own.
@@ -460,7 +461,7 @@ def test_exactly_the_frames_whose_fragments_all_came_are_read(header_bytes):
 
 def test_the_count_of_fragments_wraps_round_within_a_frame():
     format = star(message_bits=8 * 999)
-    frame = FrameWriter(format).lone_frame(record(0, 0, "10" * 4 * 999), 4)
+    [frame] = FrameWriter(format).frames(0, [record(0, 0, "10" * 4 * 999)], 4)
     fragmenter = Fragmenter()
     for _ in range(66):
         pieces = fragmenter.pieces(frame)
@@ -492,4 +493,4 @@ def test_each_loop_is_compiled_once_whatever_arrays_it_is_given():
         == len(FrameReader(star()).read(Frames.of([b" a"], [0], [0])))
         == 1
     )
-    assert len(frames._read_bodies.signatures) == len(bits._copy.signatures) == 1
+    assert len(_read_bodies.signatures) == len(bits._copy.signatures) == 1

@@ -39,7 +39,7 @@ def vectors_of(setup: Setup, nodes: list[AnyNode]) -> list[Vector]:
     return [
         Vector(
             _readings_of(node, model.sensors.windows_of(node.place.number, readings)),
-            list(_frames(node, records, writer, setup.plan.frame_format.batch))[:count],
+            list(_frames(node, records, writer, setup.plan.frame_format.batch, count)),
         )
         for node in nodes
     ]
@@ -51,16 +51,20 @@ def _readings_of(node: AnyNode, windows: Windows) -> Ints:
     return np.column_stack([channel.readings_of(column) for channel, column in columns])
 
 
-def _frames(node: AnyNode, records: Records, writer: FrameWriter, batch: int) -> Iterator[list[bytes]]:
+def _frames(
+    node: AnyNode, records: Records, writer: FrameWriter, batch: int, count: int
+) -> Iterator[list[bytes]]:
     number = node.place.number
-    sent = np.flatnonzero(records.bits[:, number] >= 0)
-    values = dict(zip(sent.tolist(), records.values(sent, np.full(len(sent), number)), strict=True))
+    own = records.of_sensor(number)
+    rows = zip(own.epochs.tolist(), own.payload_bits.tolist(), own.values(), own.bits.tolist(), strict=True)
+    sent = {
+        epoch: CarriedRecord(0, epoch, number, message_bits, value, bits, message_bits)
+        for epoch, message_bits, value, bits in rows
+    }
     waiting = []
-    for epoch in range(len(records.bits)):
-        if epoch in values:
-            message_bits = int(records.payload_bits[epoch, number])
-            bits = int(records.bits[epoch, number])
-            waiting.append(CarriedRecord(0, epoch, number, message_bits, values[epoch], bits, message_bits))
+    for epoch in range(count):
+        if epoch in sent:
+            waiting.append(sent[epoch])
         if epoch % batch == node.turn:
             yield [frame.data for frame in writer.frames(number, waiting, node.frame_bytes)]
             waiting = []

@@ -1,26 +1,25 @@
 """A running network: records go in by the block, and their fates and the sink's frames come out."""
 
-from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import simpy
 
-from wsn_sim.arrays import Ints
 from wsn_sim.errors import InputError
-from wsn_sim.network.fates import PENDING, UNSAMPLED, Fates, Ledger
+from wsn_sim.network.fates import PENDING, Fates, Ledger
+from wsn_sim.network.gathering import GatheringNode
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
 from wsn_sim.network.node import Node
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.routing import Routes
+from wsn_sim.network.samples import Sampler
 from wsn_sim.network.sink import Sink
 from wsn_sim.network.station import Station
 from wsn_sim.network.totals import Totals, add_up
-from wsn_sim.network.traffic import CarriedRecord
 from wsn_sim.network.upkeep import Upkeep
-from wsn_sim.wire import Frames, FrameWriter, Records
+from wsn_sim.wire import Frames, Records
 
 
 class Network:
@@ -42,12 +41,13 @@ class Network:
         if pcap:
             self._radio.capture_to(pcap)
         # Not seed.spawn, which would give a second network with the same seed different streams.
-        self._jitter_rng, death_rng, node_rng = np.random.default_rng(seed.generate_state(8)).spawn(3)
+        jitter_rng, death_rng, node_rng = np.random.default_rng(seed.generate_state(8)).spawn(3)
         # Each node has a stream of its own, so its draws do not depend on the order of other nodes' events.
         *rngs, sink_rng = map(Random, node_rng.integers(2**63, size=len(plan.names)).tolist())
-        writer = FrameWriter(plan.frame_format)
+        self._sampler = Sampler(plan, jitter_rng)
+        kind = GatheringNode if plan.frame_format.records.shared_frames else Node
         self._nodes = [
-            Node(env, index, rng, plan, self._radio, writer, self._ledger) for index, rng in enumerate(rngs)
+            kind(env, index, rng, plan, self._radio, self._ledger) for index, rng in enumerate(rngs)
         ]
         self._sink = Sink(env, sink_rng, plan, self._ledger)
         self._stations: list[Station] = [*self._nodes, self._sink]
@@ -71,62 +71,23 @@ class Network:
             parent = routes.parents[node.index]
             # Within a tick the furthest nodes go first, and all come before SimPy's priorities of 0 and 1.
             priority = node.index - (routes.hops[node.index] + 2) * len(self._stations)
-            node.route(
-                self._stations[parent] if parent >= 0 else None, load.relays[node.index], priority, now
-            )
+            node.route(self._stations[parent] if parent >= 0 else None, load.relays[node.index], priority)
         self._sink.relays = True
         self._radio.follow(load, now)
 
-    def offer(self, first_epoch: int, records: Records) -> None:
-        """Give the sensors their records for the next n epochs, before the first of them starts."""
+    def offer(self, epochs: range, records: Records) -> None:
+        """Give the sensors their records for the next epochs, before the first of them starts.
+
+        The records are in order of sensor, and then of epoch.
+        """
         plan = self._plan
-        if self._radio.has_fixed_frames and (records.bits > plan.traffic.max_record_bits).any():
+        if (
+            self._radio.has_fixed_frames
+            and (records.bits > plan.traffic.max_record_bits[records.sensors]).any()
+        ):
             raise InputError("The encoder made a message longer than the max_bits that frames were cut for.")
-        self._schedule_samples(first_epoch, records)
-        timing = plan.topology.timing
-        next_epoch = first_epoch + len(records.bits)  # past the run's end, if nodes send what was waiting
-        if next_epoch >= timing.epochs and timing.batch > 1:
-            # The sensors go on waking, so the last batches leave at their usual turns.
-            silence = np.full((timing.batch - 1, records.bits.shape[1]), -1)
-            self._schedule_samples(
-                next_epoch, Records(silence, silence, np.zeros((*silence.shape, 1), np.uint8))
-            )
-
-    def _schedule_samples(self, first_epoch: int, records: Records) -> None:
-        topology = self._plan.topology
-        count, sensors = records.bits.shape
-        epochs = first_epoch + np.arange(count)[:, None]
-        delays = (self._jitter_rng.random((count, sensors)) * self._plan.jitter_ticks).astype(np.int64)
-        wakes = records.bits >= 0
-        if topology.timing.batch > 1:
-            wakes |= epochs % topology.timing.batch == np.array(topology.turns[:sensors])
-
-        # Made in the order that they will be used, so that neighbours in time are neighbours in memory.
-        row, sensor = np.nonzero(wakes)
-        message_bits = records.payload_bits[row, sensor].tolist()
-        made = map(
-            CarriedRecord,
-            (epochs * topology.timing.period_ticks + delays)[row, sensor].tolist(),
-            (first_epoch + row).tolist(),
-            sensor.tolist(),
-            message_bits,
-            records.values(row, sensor),
-            records.bits[row, sensor].tolist(),
-            message_bits,
-        )
-        self._deal_out(list(made), sensor)
-
-    def _deal_out(self, records: list[CarriedRecord], sensors: Ints) -> None:
-        """Add each record to its sensor's samples."""
-        by_sensor = [records[place] for place in np.argsort(sensors, kind="stable").tolist()]
-        bounds = [0, *np.cumsum(np.bincount(sensors)).tolist()]
-        for node, (start, stop) in zip(self._nodes, pairwise(bounds), strict=False):
-            own = by_sensor[start:stop]
-            if node.died_at is not None:
-                self._ledger.settle([record for record in own if not record.is_silent], 0, UNSAMPLED)
-            elif own:
-                node.samples.extend(own)
-                node.nudge(int(node.env.now))
+        for sensor, samples in self._sampler.samples(epochs, records):
+            self._nodes[sensor].expect(samples)
 
     def collect(self) -> tuple[Fates, Frames]:
         """The records settled since the last call, and the frames that the sink received."""

@@ -16,7 +16,7 @@ from wsn_sim.network.routing import Routes
 from wsn_sim.network.topology import Topology
 from wsn_sim.network.traffic import Traffic
 from wsn_sim.units import TICKS_PER_SECOND, ticks
-from wsn_sim.wire import FrameFormat
+from wsn_sim.wire import FrameFormat, FrameWriter
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class NetworkPlan:
         return PowerModel(
             self.topology.site, self.radio.board, self.radio.billed_power_dbm, self.traffic.readings
         )
+
+    @cached_property
+    def writer(self) -> FrameWriter:
+        return FrameWriter(self.frame_format)
 
     def load_on(self, routes: Routes, typical: bool = False) -> Load:
         limit_bytes = self.radio.limit_bytes

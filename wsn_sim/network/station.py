@@ -11,6 +11,8 @@ import simpy
 from wsn_sim.network.meter import Meter
 from wsn_sim.wire import Frame
 
+NEVER = 2**63 - 1
+_NO_TICK = -1
 # Stands in for the environment while an alarm is made, since `succeed` would otherwise ring it at once.
 _UNSCHEDULED: Any = SimpleNamespace(schedule=lambda event: None)
 
@@ -43,7 +45,7 @@ class Station(ABC):
     # With thousands of nodes, the time goes on fetching each one from memory.
     __slots__ = (
         *("env", "index", "rng", "meter", "parent", "relays", "priority", "died_at", "free_at"),
-        *("_handed_over", "_alarm", "_clock", "_woke_at"),
+        *("clock", "_woke_at", "_handed_over", "_alarm", "_idle_until", "_spare_alarm", "_spare_rings_at"),
     )
 
     def __init__(self, env: simpy.Environment, index: int, rng: Random, meter: Meter) -> None:
@@ -60,24 +62,65 @@ class Station(ABC):
         self.free_at = 0
         # Whether the frame being sent has reached the next hop, so that any further copy is a duplicate.
         self._handed_over = False
+        # The time that the node's process has reached. If nothing at all happens until after some tick, a
+        # radio may move it there and save an event. That leaves `_woke_at`, which is env.now, behind.
+        self.clock = self._woke_at = 0
         self._alarm = Alarm(env, [])
-        # The time that the node's process has reached, and env.now, which `skips_to` leaves behind.
-        self._clock = self._woke_at = 0
+        # When the alarm of a node with nothing to send will ring. _NO_TICK while the node is busy.
+        self._idle_until = _NO_TICK
+        # SimPy cannot unschedule an event. So a node that is woken early leaves its alarm in the queue, with
+        # no one waiting, and takes it up again if it is still the right one.
+        self._spare_alarm = Alarm(env, [])
+        self._spare_rings_at = _NO_TICK
 
     def sleep_until(self, tick: int) -> Alarm:
         """The event for the node's process to wait for."""
         alarm = self._alarm
         alarm.callbacks = []
         self.env.schedule(alarm, self.priority, tick - self._woke_at)
-        self._clock = self._woke_at = tick
+        self.clock = self._woke_at = tick
         return alarm
 
-    def skips_to(self, tick: int) -> bool:
-        """If nothing at all happens until after this tick, move the node's clock there and save an event."""
-        if self.env.peek() <= tick:
-            return False
-        self._clock = tick
-        return True
+    def idle_until(self, tick: int) -> Alarm:
+        """The same for a wait that `wake_by` may cut short. `end_idling` must follow it."""
+        self._idle_until = tick
+        if tick == self._spare_rings_at and self._spare_alarm.callbacks is not None:
+            self._alarm, self._spare_alarm = self._spare_alarm, self._alarm
+            self._spare_rings_at = _NO_TICK
+        elif tick < NEVER:
+            self.sleep_until(tick)
+        else:
+            self._alarm.callbacks = []
+        return self._alarm
+
+    def end_idling(self) -> int:
+        """Returns the time."""
+        self.clock = self._woke_at = now = self._idle_until
+        self._idle_until = _NO_TICK
+        return now
+
+    def wake_by(self, tick: int) -> None:
+        """If the node is idle, and would be for longer, bring its alarm forward."""
+        if tick < self._idle_until:
+            self._move_alarm(tick)
+
+    def change_priority(self, priority: int) -> None:
+        self.priority = priority
+        if _NO_TICK < self._idle_until < NEVER:
+            self._move_alarm(self._idle_until)
+        self._spare_rings_at = _NO_TICK
+
+    def _move_alarm(self, tick: int) -> None:
+        if self._idle_until < NEVER:
+            has_rung = self._spare_alarm.callbacks is None
+            fresh = self._spare_alarm if has_rung else Alarm(self.env, [])
+            fresh.callbacks = self._alarm.callbacks
+            self._alarm.callbacks = []
+            self._spare_alarm = self._alarm
+            self._spare_rings_at = self._idle_until
+            self._alarm = fresh
+        self._idle_until = tick
+        self.env.schedule(self._alarm, self.priority, tick - self.env.now)
 
     def hand_over(self, receiver: Receiver, piece: Frame, whole: Frame | None, now: int) -> None:
         """A piece has got across for the first time."""
@@ -89,4 +132,6 @@ class Station(ABC):
 
     def die(self, now: int) -> None:
         self.died_at = now
+        self._idle_until = _NO_TICK
+        self._alarm.callbacks = []
         self.meter.stop(now, rests_until=now)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.wire import Frame, RecordFormat, Summand
+from wsn_sim.wire import RecordFormat, Summand
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,3 @@ class CarriedRecord:
     @property
     def is_silent(self) -> bool:
         return self.bits < 0
-
-
-def records_in(frame: Frame) -> Sequence[CarriedRecord]:
-    """The wire's writer keeps the very records that it was given."""
-    return cast("Sequence[CarriedRecord]", frame.records)

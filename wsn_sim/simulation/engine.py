@@ -70,7 +70,8 @@ class _Replication:
         return self._tally.outcome(totals)
 
     def _offer(self, truth: Truth) -> None:
-        self._network.offer(truth.first, self._senders.records(truth.epochs, truth.readings))
+        epochs = self._senders.with_overtime(range(truth.first, truth.first + len(truth.epochs)))
+        self._network.offer(epochs, self._senders.records(truth.epochs, truth.readings))
         self._unanswered.append(truth)
 
     def _feed(self, blocks: Iterator[Truth]) -> Steps:

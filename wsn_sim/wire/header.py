@@ -11,11 +11,11 @@ The header is one little-endian number. From its lowest bit:
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsn_sim.arrays import Bools, Ints
+from wsn_sim.arrays import Bools, Bytes, Ints
 from wsn_sim.errors import InputError
 from wsn_sim.wire.packets import Frames
 
@@ -120,26 +120,24 @@ class HeaderWriter:
         self._size_mask = (1 << 8 * header.size_bytes) - 1
         self._origin_unit = 0 if header.origin_bits is None else 1 << _ORIGIN_SHIFT
         self._high_epoch_shift = header.high_epoch_shift
-        # Most headers name no origin, so all sensors' frames of one epoch have the same.
-        self._names_origin = header.origin_bits is not None or (header.is_explicit and header.size_bytes > 1)
-        self._latest_epoch = -1
-        self._latest = (b"", 0)
-
-    def plain(self, origin: int, epoch: int) -> tuple[bytes, int]:
-        """As `write`, with no flags."""
-        if epoch != self._latest_epoch or self._names_origin:
-            self._latest_epoch = epoch
-            self._latest = self.write(origin, epoch, 0)
-        return self._latest
 
     def write(self, origin: int, newest_epoch: int, flags: int) -> tuple[bytes, int]:
         """The bytes that go on air, and what is stated beside them."""
+        on_air, stated = self._numbers(origin, newest_epoch, flags)
+        return (on_air & self._size_mask).to_bytes(self._size_bytes, "little"), stated
+
+    def write_all(self, origins: Ints, newest_epochs: Ints, flags: Ints) -> tuple[Bytes, Ints]:
+        """The same for n frames. The bytes are (n, size_bytes)."""
+        on_air, stated = self._numbers(origins, newest_epochs, flags)
+        low_bytes = on_air.astype("<i8")[:, None].view(np.uint8)[:, : self._size_bytes]
+        return np.pad(low_bytes, ((0, 0), (0, self._size_bytes - low_bytes.shape[1]))), stated
+
+    def _numbers(self, origin: Any, newest_epoch: Any, flags: Any) -> tuple[Any, Any]:
+        """What goes on air and what is stated, for integers or arrays of them."""
         first_byte = _MARK | flags | newest_epoch & _LOW_EPOCH_MASK
         high_epoch = newest_epoch >> _LOW_EPOCH_BITS
         number = first_byte | origin * self._origin_unit | high_epoch << self._high_epoch_shift
-        stated = 0
-        if self._is_explicit:
-            stated = number
-            address = origin + 1 & _EXPLICIT_ADDRESS_MASK
-            number = first_byte & 0xFF | address << _ORIGIN_SHIFT | high_epoch << _EXPLICIT_EPOCH_SHIFT
-        return (number & self._size_mask).to_bytes(self._size_bytes, "little"), stated
+        if not self._is_explicit:
+            return number, 0 * number
+        address = origin + 1 & _EXPLICIT_ADDRESS_MASK
+        return first_byte & 0xFF | address << _ORIGIN_SHIFT | high_epoch << _EXPLICIT_EPOCH_SHIFT, number

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class Record(Protocol):
 class Frame:
     """A frame as its node made it, or one fragment of a frame."""
 
-    records: Sequence[Record]  # newest epoch first. A fragment has none
+    records: Sequence[Any]  # the very Records that the writer was given, newest first. A fragment has none
     data: bytes  # all that follows the radio's own headers
     payload_bits: int  # how many of those bits are messages
     stated: int  # what the user's own protocol says of the frame: see Header. 0 with the default header

@@ -31,17 +31,28 @@ _MOST_LENGTH_ZEROS = 31  # so that a length field fits in 64 bits. The message w
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """What K sensors send in n epochs."""
+    """Some sensors' records, a row each."""
 
-    bits: Ints  # (n, K): each record's length, or NOTHING
-    payload_bits: Ints  # (n, K): its message's length, or NOTHING, as for a heartbeat
-    data: Bytes  # (n, K, width)
+    epochs: Ints
+    sensors: Ints
+    bits: Ints
+    payload_bits: Ints  # the length of the message, or NOTHING for a heartbeat
+    data: Bytes  # (n, width): the record, and then zeros
 
-    def values(self, rows: Ints, sensors: Ints) -> list[int]:
-        """These records' bit strings as numbers, which is how a FrameWriter takes them."""
-        width = self.data.shape[2]
-        strings = self.data.view(f"V{width}")[rows, sensors, 0].tolist()
-        padding = 8 * width - self.bits[rows, sensors]
+    def __len__(self) -> int:
+        return len(self.epochs)
+
+    def of_sensor(self, sensor: int) -> "Records":
+        own = self.sensors == sensor
+        return Records(
+            self.epochs[own], self.sensors[own], self.bits[own], self.payload_bits[own], self.data[own]
+        )
+
+    def values(self) -> list[int]:
+        """The bit strings as numbers, which is how a FrameWriter takes them."""
+        width = self.data.shape[1]
+        strings = self.data.view(f"V{width}")[:, 0].tolist()
+        padding = 8 * width - self.bits
         return list(map(rshift, map(int.from_bytes, strings), padding.tolist()))
 
 
@@ -110,36 +121,27 @@ class RecordFormat:
         typical = np.where(mean < self.usual_bits, np.floor(mean), np.ceil(mean)).astype(np.int64)
         return self.tag_bits + self._length_fields(np.arange(self.sensors), typical).widths + mean
 
-    def write(self, tags: Ints, message_bits: Ints, messages: Bytes, sends: Bools) -> Records:
-        """The records of the sensor-epochs that `sends` (n, K) marks. One with no message is a heartbeat.
-
-        `tags` and `message_bits` are (n, K), with NOTHING for no message, and `messages` is (n, K, width).
-        """
-        cells = np.flatnonzero(sends)
-        sensors = cells % self.sensors
-        payload_bits = np.take(message_bits, cells).astype(np.int64)
-        has_message = payload_bits != NOTHING
+    def write(self, epochs: Ints, sensors: Ints, tags: Ints, message_bits: Ints, messages: Bytes) -> Records:
+        """A record for each row of `messages` (n, width). One of NOTHING bits is a heartbeat."""
+        has_message = message_bits != NOTHING
         tag_bits = self.tag_bits[sensors]
-        sent_tags = np.where(has_message, np.take(tags, cells), HEARTBEAT)
+        tags = np.where(has_message, tags, HEARTBEAT)
         if not self.counted:
-            _check_tags(sent_tags, tag_bits, has_message)
-        if payload_bits.max(initial=0) > 8 * messages.shape[2]:
+            _check_tags(tags, tag_bits, has_message)
+        if message_bits.max(initial=0) > 8 * messages.shape[1]:
             raise ValueError("A message is longer than its bytes.")
 
-        length = self._length_fields(sensors, payload_bits)
+        length = self._length_fields(sensors, message_bits)
         prefix_bits = tag_bits + length.widths
-        bits = prefix_bits + np.maximum(payload_bits, 0)
+        bits = prefix_bits + np.maximum(message_bits, 0)
         width = (int(bits.max(initial=1)) + 7) // 8
-        data = np.zeros((*sends.shape, width), np.uint8)
-        starts = 8 * width * cells
-        put_numbers(sent_tags, tag_bits, data, starts)
+        data = np.zeros((len(bits), width), np.uint8)
+        rows = np.arange(len(bits))
+        starts = 8 * width * rows
+        put_numbers(tags, tag_bits, data, starts)
         put_numbers(length.values, length.widths, data, starts + tag_bits)
-        copy_bits(messages, 8 * messages.shape[2] * cells, payload_bits, data, starts + prefix_bits)
-
-        records = Records(np.full(sends.shape, NOTHING), np.full(sends.shape, NOTHING), data)
-        np.put(records.bits, cells, bits)
-        np.put(records.payload_bits, cells, payload_bits)
-        return records
+        copy_bits(messages, 8 * messages.shape[1] * rows, message_bits, data, starts + prefix_bits)
+        return Records(epochs, sensors, bits, message_bits, data)
 
     def _length_fields(self, sensors: Ints, message_bits: Ints) -> "_Fields":
         stated = self.shared_frames & (self.first_states[sensors] == NO_ENDS) & (message_bits != NOTHING)

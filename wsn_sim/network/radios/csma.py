@@ -147,6 +147,7 @@ class CsmaRadio(Ieee802154Radio):
         meter = node.meter
         index = node.index
         rng = node.rng
+        next_event = node.env.peek
         size = len(piece.data)
         air_bytes = OVERHEAD_BYTES + size
         duration = air_bytes * BYTE_TICKS
@@ -177,11 +178,11 @@ class CsmaRadio(Ieee802154Radio):
             if pcap is not None:
                 pcap.data(start, index, parent.index, piece.data, retry)
             crowded = False
-            if now <= medium.busy_until or not node.skips_to(end):
+            if now <= medium.busy_until or next_event() <= end:
                 medium.transmit(now, end, index, rng)
                 yield node.sleep_until(end)
                 crowded = medium.crowded_at >= now
-            now = end
+            node.clock = now = end
             sure = self._sure_of[index] is parent and parent.died_at is None
             outcome = (
                 DELIVERED
@@ -205,10 +206,11 @@ class CsmaRadio(Ieee802154Radio):
                 if pcap is not None:
                     pcap.ack(start, index)
                 crowded = False
-                if end < medium.busy_until or not node.skips_to(now):
+                if end < medium.busy_until or next_event() <= now:
                     medium.transmit(end, now, parent.index, rng)
                     yield node.sleep_until(now)
                     crowded = medium.crowded_at >= end
+                node.clock = now
                 if (sure and not crowded) or self._reception(
                     parent, node, start, now, sure, crowded
                 ) == DELIVERED:

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
@@ -181,7 +180,8 @@ class LinkRadio(Radio):
             credit.spend(1, now)
         bill = self._bill(len(piece.data))
         if self.pads_frames:
-            piece = replace(piece, data=piece.data.ljust(bill.padded_bytes, b"\0"))
+            padded = piece.data.ljust(bill.padded_bytes, b"\0")
+            piece = Frame((), padded, piece.payload_bits, piece.stated, piece.limit_bytes)
         duration = bill.duration
         end = now + duration
         node.meter.count_frame(end, duration, bill.air_bits, piece.payload_bits)

@@ -222,8 +222,9 @@ class LoraRadio(Radio):
         meter.idle_ticks += self._waking_ticks
         channel = int(node.rng.random() * self._channels)
         reception = self._gateway.begin(channel, factor, self._powers_mw[index], start, end)
-        if not node.skips_to(end):
+        if node.env.peek() <= end:
             yield node.sleep_until(end)
+        node.clock = end
 
         meter.receive_ticks += self._listen_ticks[factor]
         fate = self._hazards.fate(node, parent, start, end)
