@@ -324,6 +324,44 @@ def test_what_a_dead_node_reported_stops_counting_after_two_heartbeats(log, sche
     assert not counted[120:].any()
 
 
+def alarm_model():
+    """A rare state that one sensor sees clearly, and two others faintly."""
+    emission = [[[0.999, 0.001], [0.001, 0.999]], *[[[0.51, 0.49], [0.49, 0.51]]] * 2]
+    return {"transition": [[0.9998, 0.0002], [0.02, 0.98]], "emission": emission}
+
+
+def test_telling_sensors_get_more_of_the_heartbeats():
+    design = prepared({"model": alarm_model(), "epochs": 20_000}, encoder__send_fraction=0.005).design
+    telling, faint, _ = design.heartbeat_epochs
+    assert 4 * telling < faint
+    assert (1 / design.heartbeat_epochs).mean() <= 0.005 / 3
+
+
+def test_news_of_a_rare_state_lapses_long_before_the_heartbeat(log):
+    setup = prepared(log, encoder__send_fraction=0.005)
+    simulate(setup, observers=[heard := Heard()])
+    states = setup.world.model.recording.states[:, 0]
+    epochs, payloads = heard.frames.arrived_ticks // (60 * 10**9), heard.frames.payloads()
+    lasted = {False: [], True: []}
+    for row in np.flatnonzero((heard.frames.senders == 0) & (epochs < len(states) - 1500)):
+        server = Server(setup.agreed)
+        server.receive(Frames.of([payloads[row]], heard.frames.arrived_ticks[[row]], [0]))
+        counted = np.ptp(server.answer(len(states)).on_time[:, 0], axis=1) > 0
+        lasted[bool(states[epochs[row]])].append(counted.sum() / setup.design.heartbeat_epochs[0])
+    assert np.median(lasted[True]) < 0.7
+    assert np.median(lasted[False]) > 0.95
+
+
+def test_the_rank_of_a_short_message_suits_the_model():
+    """One sensor tells two halves of the states apart, and the other all four."""
+    transition = 0.995 * np.eye(4) + 0.005 / 4
+    halves = [[0.4, 0.4, 0.1, 0.1]] * 2 + [[0.1, 0.1, 0.4, 0.4]] * 2
+    model = {"transition": transition, "emission": [halves, 0.1 + 0.6 * np.eye(4)]}
+    values = dotted(encoder__scheme="triggered", encoder__bits=6, encoder__send_fraction=0.03)
+    schemes = prepared({"model": model, "epochs": 5000}, **values).design.schemes
+    assert [len(scheme.mirror.axes) for scheme in schemes] == [1, 3]
+
+
 def test_the_estimate_survives_deaths_and_comes_back_after_an_outage(log):
     values = dotted(encoder__send_fraction=0.01, **LINK)
     death = np.flatnonzero(prepared(log).world.model.recording.states[:, 0] > 0)[20]

@@ -4,8 +4,9 @@ A new user waits for the compiler once, so compiled functions hold plain loops o
 has made. An array expression or a sort inside one adds about a second to that wait.
 numba notices edits only to a function's own file: after changing one that others call, delete `*.nbi`.
 
-`_nrt`, `no_cfunc_wrapper` and `no_cpython_wrapper` have no public equivalent, so pyproject.toml admits only
-the releases of numba that are known to have them. Run the tests and benchmarks before raising that bound.
+`_nrt`, `no_cfunc_wrapper`, `no_cpython_wrapper` and `leading_zeros` have no public equivalent, so
+pyproject.toml admits only the releases of numba that are known to have them. Run the tests and benchmarks
+before raising that bound.
 """
 
 from collections.abc import Callable

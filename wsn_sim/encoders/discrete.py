@@ -182,8 +182,12 @@ def _with_silence_read(request: Request, schemes: Schemes) -> Schemes:
         rates.append((messages.bits != SILENT).mean())
     sensors = list(schemes)
     every = request.sensor_settings[sensors[0]].every
-    interval = NewsBudget(request, sensors).heartbeat_epochs(float(np.mean(rates)) / every)
+    budget = NewsBudget(request, sensors)
+    frames = float(np.mean(rates)) / every
     beating = {
-        scheme: replace(cast(Custom, scheme), heartbeat_epochs=interval, every=every) for scheme in first_of
+        scheme: replace(
+            cast(Custom, scheme), heartbeat_epochs=budget.heartbeat_epochs(number, frames), every=every
+        )
+        for scheme, number in first_of.items()
     }
     return {number: beating[scheme] for number, scheme in schemes.items()}

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.compiling import inner
@@ -50,10 +51,7 @@ def chance_of(log: int) -> int:
 @inner
 def top_bit(value: int) -> int:
     """The place of the highest one in a positive number."""
-    place = 0
-    for width in (32, 16, 8, 4, 2, 1):
-        place += width * (value >> place + width != 0)
-    return place
+    return 63 - leading_zeros(np.int64(value))  # type: ignore[call-arg]
 
 
 @inner

@@ -8,12 +8,12 @@ from wsn_sim.arrays import Floats, Ints, kernel_input
 from wsn_sim.compiling import inner
 from wsn_sim.encoders.fixed_point import SimpleChain, likelihoods_of, log_of_chance, weigh
 from wsn_sim.encoders.messages import Received
+from wsn_sim.encoders.pacing import NEVER
 from wsn_sim.inference.filters import floored
 
 AXIS_BITS = 14  # an axis's entries are multiples of 2^-14
-_DEEPEST_HELD = (
-    700.0  # nats: what stands for a likelihood of zero, which could be neither faded nor taken back
-)
+# In nats. It stands for a likelihood of zero, which could be neither faded nor taken back.
+_DEEPEST_HELD = 700.0
 
 
 class Mirror(NamedTuple):
@@ -46,15 +46,17 @@ class HeldEvidence(NamedTuple):
     """What n messages say."""
 
     own_epoch: Floats  # (n, S): the evidence of the message's epoch
-    later: Floats  # (n, S): that of each silent epoch after it
+    later: Floats  # (n, S): that of each silent epoch after it,
+    leases: Ints  # (n,): for so many epochs
     cells: Ints  # (n, r): the node's belief after the message's epoch, as its Mirror sums it up
 
     @classmethod
     def of(cls, own_epoch: Floats, later: Floats) -> "HeldEvidence":
         return cls(
-            floored(own_epoch, _DEEPEST_HELD),
-            floored(later, _DEEPEST_HELD),
-            np.zeros((len(later), 0), np.int64),
+            own_epoch=floored(own_epoch, _DEEPEST_HELD),
+            later=floored(later, _DEEPEST_HELD),
+            leases=np.full(len(later), NEVER),
+            cells=np.zeros((len(later), 0), np.int64),
         )
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.encoders.fixed_point import as_logs
 
-_NOTHING_TO_GAIN = 1e-14
+_WORTH_A_BIT = 1e-4  # of all the slots' variance. Bits that are not spent here go to the belief
+_NO_VARIANCE = 1e-14
 _UNSEEN_COUNT = 0.5  # for each reading, so that one which the rehearsal lacks still has a place
 
 
@@ -58,7 +59,8 @@ def design_listing(slots: list[SlotReadings], prior: Floats, bits: int) -> Listi
         now, *finer = groupings[slot][widths[slot] :]
         return now.variance - finer[0].variance if finer else 0.0
 
-    while bits and gain(best := max(range(len(slots)), key=gain)) > _NOTHING_TO_GAIN:
+    least_gain = _WORTH_A_BIT * sum(own[0].variance for own in groupings) + _NO_VARIANCE
+    while bits and gain(best := max(range(len(slots)), key=gain)) > least_gain:
         widths[best] += 1
         bits -= 1
     fields = [(slot, 0) for slot in range(len(slots))]

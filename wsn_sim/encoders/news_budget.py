@@ -1,19 +1,29 @@
 """Sharing `send_fraction` among sensors, and among their news, repeats and heartbeats."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from wsn_sim.arrays import Floats
 from wsn_sim.encoders.pacing import NEVER, Pacing
+from wsn_sim.encoders.rehearsal import Rehearsal
 from wsn_sim.encoders.request import Request
 
 _EARNED = 0.95  # of the cap, so that a long run ends under it even in debt
 _FRAMES_A_HEARTBEAT = 3.5  # by default. Timers restart with each frame, so heartbeats come to under a third
+_LEAST_HEARTBEAT_SHARE = 0.25
+_NO_STRENGTH = 1e-12  # nats
 _EVENLY_SHARED = 0.25  # of the cap: a sensor that was quiet in the rehearsal may yet have news
 _LEFT_UNHEARD = 0.002  # the share of news that default repeats may leave lost
 _MOST_DEFAULT_REPEATS = 3
 _REPEATS_PAY_BELOW = 0.03  # frames an epoch. Above that, the next news soon repairs a loss anyway
+
+
+class Paced(NamedTuple):
+    pacing: Pacing
+    send_share: float  # of its samples, in the rehearsal
 
 
 @dataclass(frozen=True)
@@ -44,32 +54,52 @@ class NewsBudget:
     @property
     def spendable(self) -> float:
         """The cap; or, where `heartbeat` alone would use that up, that and half the cap for news."""
-        return max(self.cap, 1 / self.heartbeat_epochs(self.cap) + self.cap / 2)
+        heartbeats = np.mean([1 / self.heartbeat_epochs(number, self.cap) for number in self.sensors])
+        return max(self.cap, float(heartbeats) + self.cap / 2)
 
-    @property
-    def rehearsal_pacing(self) -> Pacing:
+    def rehearsal_pacing(self, number: int) -> Pacing:
         """With no threshold or cap yet. Heartbeats are left out unless a cap has to pay for them."""
-        return Pacing(0, self.heartbeat_epochs(self.cap) if self.cap < 1 else NEVER, self.repeats)
+        return Pacing(0, self.heartbeat_epochs(number, self.cap) if self.cap < 1 else NEVER, self.repeats)
 
-    def pacings(self, thresholds: list[int], rates: Floats) -> list[tuple[Pacing, float]]:
-        """From each sensor's rate in the rehearsal: its pacing, and the share of samples it will send."""
+    def pacings(self, thresholds: list[int], rates: Floats) -> list[Paced]:
+        """From each sensor's rate in the rehearsal."""
         every = self.request.sensor_settings[self.sensors[0]].every
-        heartbeat_epochs = self.heartbeat_epochs(min(rates.mean(), self.cap))
-        heartbeats = 1 / heartbeat_epochs
-        pacings = [Pacing(threshold, heartbeat_epochs, self.repeats) for threshold in thresholds]
+        intervals = [self.heartbeat_epochs(number, rates.mean()) for number in self.sensors]
+        heartbeats = 1 / np.array(intervals)
+        pacings = [Pacing(*each, self.repeats) for each in zip(thresholds, intervals, strict=True)]
         if self.cap < 1:
             beyond = np.maximum(rates - heartbeats, 0)
             by_need = beyond / beyond.mean() if beyond.any() else np.ones(len(rates))
             shares = _EVENLY_SHARED + (1 - _EVENLY_SHARED) * by_need
-            earned = heartbeats + max(_EARNED * self.spendable - heartbeats, 0) * shares
+            earned = heartbeats + max(_EARNED * self.spendable - heartbeats.mean(), 0) * shares
             pacings = [
                 pacing.capped(rate, self.most_doubling_frames)
                 for pacing, rate in zip(pacings, earned.tolist(), strict=True)
             ]
-        return list(zip(pacings, (every * np.maximum(rates, heartbeats)).tolist(), strict=True))
+        send_shares = every * np.maximum(rates, heartbeats)
+        return [Paced(*each) for each in zip(pacings, send_shares.tolist(), strict=True)]
 
-    def heartbeat_epochs(self, frames: float) -> int:
-        """The longest silence of a sensor that sends frames at about this rate."""
-        return self.request.heartbeat_epochs(
-            self.sensors[0], _FRAMES_A_HEARTBEAT / frames if frames else np.inf
-        )
+    def heartbeat_epochs(self, number: int, frames: float) -> int:
+        """A sensor's longest silence, where its group sends frames at about this rate."""
+        return self.request.heartbeat_epochs(number, self.usual_heartbeat_epochs(number, frames))
+
+    def usual_heartbeat_epochs(self, number: int, frames: float) -> float:
+        """What that would be if `heartbeat` were not set, and a day no limit."""
+        own_frames = min(frames, self.cap) * self._heartbeat_shares[number]
+        return _FRAMES_A_HEARTBEAT / own_frames if own_frames else np.inf
+
+    @cached_property
+    def _heartbeat_shares(self) -> dict[int, float]:
+        """Each sensor's rate of heartbeats, over the group's mean.
+
+        A death does harm in proportion to the sensor's strength and to its interval, and the sum of those is
+        least when the rates go as the square root of the strengths. Unequal intervals also drift apart, so
+        that the sink's failure is noticed sooner.
+        """
+        model = self.request.model
+        rehearsal = Rehearsal.of(self.request)
+        first_of = model.sensors.first_of_each_kind(self.sensors)
+        of_first = {first: rehearsal.strength(model, first) for first in set(first_of.values())}
+        strengths = np.array([of_first[first_of[number]] for number in self.sensors]) + _NO_STRENGTH
+        shares = np.maximum(np.sqrt(strengths / strengths.mean()), _LEAST_HEARTBEAT_SHARE)
+        return dict(zip(self.sensors, (shares / shares.mean()).tolist(), strict=True))

@@ -58,7 +58,7 @@ class _Tuner:
     def __init__(self, request: Request, sensors: list[int], budget: NewsBudget) -> None:
         self._model: DiscreteModel = request.model
         self._sensors = sensors
-        self._pacing = budget.rehearsal_pacing
+        self._budget = budget
         self._rehearsal = Rehearsal.of(request)
         settings = request.sensor_settings[sensors[0]]
         self._every = settings.every
@@ -119,7 +119,7 @@ class _Tuner:
         return self.raw_of(number).sensor.log_likelihoods(held)[self._rehearsal.epochs // self._every]
 
     def _steps(self, number: int, deadband: int) -> OnChangeSteps:
-        pacing = self._pacing._replace(threshold=threshold_of(deadband))
+        pacing = self._budget.rehearsal_pacing(number)._replace(threshold=threshold_of(deadband))
         node = OnChangeNode(OnChange(self.raw_of(number), pacing, self._every, send_share=1.0))
         return node.run(self._model.sensors.windows_of(number, self._rehearsal.symbols[:: self._every]))
 

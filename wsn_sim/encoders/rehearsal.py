@@ -22,6 +22,7 @@ _MOST_CELLS = 2**23  # epochs × sensors × states
 _MOST_FILTERING = 2**30  # epochs × kinds of sensor × states²
 _SAMPLED_EPOCHS = 16_384
 _LEAST_EPOCHS = 64
+_STRENGTH_STRIDE = 7  # a sample of the epochs is enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,10 @@ class Rehearsal:
     def kl_prior(self) -> float:
         unheard = cast(Distributions, self.hidden.unheard(self.epochs, self.target))
         return float(self.exact.divergence(unheard).mean())
+
+    def strength(self, model: DiscreteModel, number: int) -> float:
+        """In nats: the mean gap between the states that one sensor's window favours most and least."""
+        return float(np.ptp(_own_evidence(model, self.symbols[::_STRENGTH_STRIDE], number), axis=1).mean())
 
     def errors(self, model: DiscreteModel, heard: Iterable[tuple[int, Floats]]) -> Floats:
         """The error (n, sites, S) in the evidence, given what was heard (n, S) from some sensors."""

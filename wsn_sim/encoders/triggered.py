@@ -16,6 +16,10 @@ any message that arrives repairs all earlier losses.
 
 Real readings persist, so for a fitted model h is the mean log-likelihood of the last two windows, which the
 message lists. In other models readings are drawn afresh, and h is the log-likelihood to be expected under z.
+
+A node that dies would leave h counting until its heartbeat is overdue, which does most harm if h speaks for a
+rare state. So h has a *lease*, set by the state that it favours. When that runs out, both ends drop h, and a
+live node's drift soon makes it speak again if its evidence matters.
 """
 
 from dataclasses import dataclass
@@ -38,7 +42,7 @@ from wsn_sim.encoders.fixed_point import (
 from wsn_sim.encoders.holding import AXIS_BITS, HeldEvidence, Mirror, cell_of, correct, position
 from wsn_sim.encoders.listing import Listing
 from wsn_sim.encoders.messages import Messages, Received
-from wsn_sim.encoders.pacing import KEEP_SILENT, SEND_NEWS, Pacing, decide, new_pacer
+from wsn_sim.encoders.pacing import KEEP_SILENT, NEVER, SEND_NEWS, Pacing, decide, new_pacer
 from wsn_sim.encoders.scheme import (
     MessageSize,
     NodeCost,
@@ -64,6 +68,7 @@ class ReadingTables(NamedTuple):
     listing: Listing
     expected: Ints  # (S, S): row x is the mean log-likelihood in state x. No rows where readings are listed
     centre: Ints  # (S,): log belief where it is at the lowest cell of every axis
+    leases: Ints  # (S,): the epochs for which an h that favours each state is held
 
     def for_kernels(self) -> "ReadingTables":
         return ReadingTables(
@@ -72,6 +77,7 @@ class ReadingTables(NamedTuple):
             listing=Listing._make(map(kernel_input, self.listing)),
             expected=kernel_input(self.expected),
             centre=kernel_input(self.centre),
+            leases=kernel_input(self.leases),
         )
 
 
@@ -102,7 +108,7 @@ class Triggered(Scheme):
         rank, states = self.mirror.axes.shape
         readings = self.readings
         entries = readings.logs.size + readings.listing.logs.size + readings.expected.size
-        entries += (rank + 4) * states + 2 * rank
+        entries += (rank + 5) * states + 2 * rank
         return NodeCost(4 * entries, (len(self.readings.offsets) + 60) * states, rank)
 
     @property
@@ -113,24 +119,7 @@ class Triggered(Scheme):
         return TriggeredNode(self)
 
     def server_end(self) -> ServerEnd:
-        return self
-
-    def decode(self, messages: Received) -> Floats:
-        return self.decode_held(messages).later
-
-    def decode_held(self, messages: Received) -> HeldEvidence:
-        rank = len(self.mirror.axes)
-        fields = messages.fields(self.widths)
-        held = np.empty((len(fields), self.sensor.states), np.int64)
-        _hold_each(
-            self.readings.for_kernels(),
-            self.mirror.for_kernels(),
-            fields,
-            held,
-            np.empty((2, held.shape[1]), np.int64),
-        )
-        later = held / LOG_UNITS_A_NAT
-        return HeldEvidence(later, later, np.ascontiguousarray(fields[:, :rank]))
+        return TriggeredReader(self)
 
     def could_send(self, messages: Received, bits: Ints) -> Bools:
         cells = messages.fields(self.widths)[:, : len(self.mirror.axes)]
@@ -143,12 +132,32 @@ class Triggered(Scheme):
         return TriggeredNode(self).run(windows).given / LOG_UNITS_A_NAT
 
 
+class TriggeredReader:
+    def __init__(self, scheme: Triggered) -> None:
+        self.mirror = scheme.mirror.for_kernels()
+        self._tables = scheme.readings.for_kernels()
+        self._widths = scheme.widths
+        self._scratch = np.empty((2, scheme.sensor.states), np.int64)
+
+    def decode(self, messages: Received) -> Floats:
+        return self.decode_held(messages).later
+
+    def decode_held(self, messages: Received) -> HeldEvidence:
+        fields = messages.fields(self._widths)
+        held = np.empty((len(fields), self._scratch.shape[1]), np.int64)
+        _hold_each(self._tables, self.mirror, fields, held, self._scratch)
+        evidence = held / LOG_UNITS_A_NAT
+        leases = self._tables.leases[held.argmax(axis=1)]
+        return HeldEvidence(evidence, evidence, leases, cells=fields[:, : len(self.mirror.axes)])
+
+
 class _State(NamedTuple):
     knows: Ints  # (S,): a
     given: Ints  # (S,): b
     predicted: Ints  # (S,): b before the latest epoch's h
     held: Ints  # (S,): h
     held_likelihoods: Ints  # (S,)
+    lease: Ints  # (1,): of h, in epochs from the last message
     recent: Ints  # (2, W): the latest window, and the one before
     fields: Ints  # (r + F,): of the last message
     scratch: Ints  # (2, S)
@@ -176,6 +185,7 @@ class TriggeredNode:
             predicted=np.empty(states, np.int64),
             held=np.zeros(states, np.int64),
             held_likelihoods=np.full(states, CERTAIN),
+            lease=np.full(1, NEVER),
             recent=np.full((2, len(scheme.readings.offsets)), _NOT_YET),
             fields=np.full(len(self._widths), _NOT_YET),
             scratch=np.empty((2, states), np.int64),
@@ -211,6 +221,9 @@ def _run(
 ) -> None:
     for row in range(len(windows)):
         _remember(state.recent, windows[row])
+        if state.pacer[0].silent_epochs >= state.lease[0]:
+            state.held.fill(0)
+            state.held_likelihoods.fill(CERTAIN)
         _advance(tables, mirror, every, state)
         for x in range(len(state.held)):
             out.given[row, x] = every * state.held[x]
@@ -287,6 +300,7 @@ def _do_as_the_server_will(tables: ReadingTables, mirror: Mirror, state: _State,
         given[x] -= state.held[x]
         state.given[x] = state.predicted[x]
     _hold(tables, mirror, state.fields, state.held, state.scratch)
+    state.lease[0] = tables.leases[state.held.argmax()]
     likelihoods_of(state.held, state.held_likelihoods)
     weigh(state.given, state.held_likelihoods)
     correction = state.scratch[0]

@@ -121,6 +121,7 @@ def _triggered(scheme: Triggered, node: SymbolNode, constants: Constants) -> Pro
         **{name: constants.array(name, "int32", table) for name, table in mirror.chain._asdict().items()},
         expected=constants.array("expected", "int32", readings.expected),
         centre=constants.array("centre", "int32", readings.centre),
+        leases=constants.array("leases", "int32", readings.leases),
         axes=constants.structs("axes", "wsn_axis", axes),
         listed=constants.structs("listed", "wsn_listed", listed_readings),
         states=scheme.sensor.states,

@@ -81,6 +81,7 @@ class _Holding(NamedTuple):
 
     held: Floats  # (S,): h
     newest_epoch: Ints  # (1,): of the messages used
+    lease_end: Ints  # (1,): the last epoch in which h counts
     counted: Floats  # (history + 2, S): the evidence that each recent epoch was given
     beliefs: Ints  # (history + 2, S): the mirror's belief before each recent epoch
     evidence: Floats  # (S,): room to work in
@@ -104,6 +105,7 @@ class _Holder:
         self._holding = _Holding(
             held=np.zeros(len(start)),
             newest_epoch=np.full(1, -1),
+            lease_end=np.full(1, -1),
             counted=np.zeros((history + 2, len(start))),
             beliefs=np.tile(start, (history + 2, 1)),
             evidence=np.empty(len(start)),
@@ -156,8 +158,9 @@ def _hold(
 def _count_silence(
     mirror: Mirror, holding: _Holding, trust: float, now: int, epoch: int, changes: LateEvidence, made: int
 ) -> int:
+    weight = trust if epoch <= holding.lease_end[0] else 0.0
     for x in range(len(holding.held)):
-        holding.evidence[x] = trust * holding.held[x]
+        holding.evidence[x] = weight * holding.held[x]
     _step_mirror(mirror, holding, epoch)
     return _record(holding, now, epoch, changes, made)
 
@@ -177,6 +180,7 @@ def _count_message(
         holding.evidence[x] = said.own_epoch[row, x]
         holding.held[x] = said.later[row, x]
     holding.newest_epoch[0] = epoch
+    holding.lease_end[0] = epoch + said.leases[row]
     _step_mirror(mirror, holding, epoch)
     if len(mirror.axes):
         correction = holding.scratch[0]

@@ -93,6 +93,7 @@ typedef struct {
     WSN_ROM int32_t *land;
     WSN_ROM int32_t *expected; /* [states][states]: mean log-likelihoods. NULL if readings are listed */
     WSN_ROM int32_t *centre;   /* [states]: log belief at the first cell of every axis */
+    WSN_ROM int32_t *leases;   /* [states]: the epochs for which evidence that favours each is held */
     WSN_ROM wsn_axis *axes;
     WSN_ROM wsn_listed *listed;
     int16_t states;
@@ -107,6 +108,7 @@ typedef struct {
     int32_t knows[WSN_TRIGGERED_STATES];
     int32_t given[WSN_TRIGGERED_STATES];
     int32_t held[WSN_TRIGGERED_STATES];      /* as likelihoods */
+    uint32_t lease;                          /* the silent epochs in which they count */
     int32_t recent[2][WSN_TRIGGERED_SLOTS];  /* the latest symbols, and those before */
     uint16_t codes[2 * WSN_TRIGGERED_SLOTS]; /* that the last message listed */
     wsn_flag has_sent;

@@ -99,7 +99,6 @@ enum { DRIFT_BITS = 24, ANYWHERE_HALVINGS = 5 };
 static void start_filters(news_tables *tables, wsn_triggered_memory *memory, const int32_t *symbols) {
     add_row(memory->knows, tables->start, 0, tables->states);
     add_row(memory->given, tables->start, 0, tables->states);
-    fill(memory->held, CERTAIN, tables->states);
     assign(memory->recent[0], symbols, tables->sensor.count);
 }
 
@@ -167,6 +166,9 @@ static void hold_news(
     for (int field = 0; field < tables->listed_count; field++) {
         add_row(held, tables->listed[field].logs, memory->codes[field], states);
     }
+    int favoured = 0;
+    for (int x = 1; x < states; x++) favoured = held[x] > held[favoured] ? x : favoured;
+    memory->lease = (uint32_t)tables->leases[favoured];
     exponentiate(held, states);
 }
 
@@ -183,6 +185,7 @@ int wsn_triggered(wsn_state *state, WSN_ROM void *own_tables, const int32_t *rea
     assign(memory->recent[1], memory->recent[0], tables->sensor.count);
     assign(memory->recent[0], symbols, tables->sensor.count);
 
+    if (memory->pacer.silent_epochs >= memory->lease) fill(memory->held, CERTAIN, states);
     int32_t scratch[WSN_TRIGGERED_STATES] = {0};
     advance(tables, memory, state->design->every, scratch);
     int32_t drift = drift_of(memory, states);
