@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,8 @@ import wsn_sim
 from tests.test_fit import LOG, LONG, SPLIT, assert_same, fitted, save, says  # noqa: F401
 from wsn_sim.cli import main
 from wsn_sim.errors import InputError
+from wsn_sim.tables.frames import table_from_frame
+from wsn_sim.tables.times import read_formatted_times
 
 # ruff: noqa: F811  (the fixtures above)
 
@@ -100,7 +102,8 @@ def test_a_time_may_take_any_number_of_columns(fitted, log, parts, options):
 
 
 @pytest.mark.parametrize(
-    "time_format", ["%d/%m/%Y %H.%M.%S", "%Y_%j_%H%M%S", "%H-%M-%S.%f %d%b%y", "%d/%b/%Y:%H:%M:%S %z"]
+    "time_format",
+    ["%d/%m/%Y %H.%M.%S", "%Y_%j_%H%M%S", "%H-%M-%S.%f %d%b%y", "%d/%b/%Y:%H:%M:%S %z", "%c", "%x %X"],
 )
 def test_a_time_format_reads_what_python_writes_by_it(fitted, time_format):
     zone = datetime.strptime("-0330", "%z").tzinfo
@@ -108,6 +111,27 @@ def test_a_time_format_reads_what_python_writes_by_it(fitted, time_format):
     result = fitted(LOG.with_columns(time=pl.Series(times)), time_format=time_format, test_from=SPLIT)
     assert_same(result, fitted(LOG))
     assert result[0].summary["period_s"] == 30
+
+
+@pytest.mark.parametrize(
+    ("cell", "time_format", "offset_s"),
+    [
+        ("2024-03-13 10:00:00,250", "%Y-%m-%d %H:%M:%S,%f", None),
+        ("20240313100000250000", "%Y%m%d%H%M%S%f", None),
+        ("2024-03-13T10:00:00.25Z", "%Y-%m-%dT%H:%M:%S.%f%z", 0),
+        ("2024-03-13T12:00:00.25+02:00", "%Y-%m-%dT%H:%M:%S.%f%:z", 7200),
+        ("2024-03-13T09:00:00.25-01:00", "%+", -3600),
+    ],
+)
+def test_a_time_format_keeps_the_date_the_decimals_and_the_zone(cell, time_format, offset_s):
+    times = read_formatted_times(table_from_frame({"time": [cell]}, "log"), ["time"], time_format)
+    assert times.seconds[0] == datetime(2024, 3, 13, 10, tzinfo=UTC).timestamp() + 0.25
+    assert times.local_offset_s(0) == offset_s
+
+
+def test_a_year_of_two_digits_is_not_taken_for_a_whole_one():
+    with pytest.raises(InputError, match="does not fit"):
+        read_formatted_times(table_from_frame({"time": ["13/03/24"]}, "log"), ["time"], "%d/%m/%Y")
 
 
 @pytest.mark.parametrize(("date", "clock"), [("%d/%m/%Y", "%H.%M.%S"), ("%m-%d-%y", "%Hh%M")])

@@ -79,12 +79,12 @@ TIME = Dimension(
     "time",
     _spellings(
         {
-            "s sec second seconds": "1",
+            "s sec secs second seconds": "1",
             "ns": "1e-9",
             "us µs": "1e-6",
             "ms": "1e-3",
-            "min minute minutes": "60",
-            "h hour hours": "3600",
+            "min mins minute minutes": "60",
+            "h hr hrs hour hours": "3600",
             "d day days": "86400",
         }
     ),

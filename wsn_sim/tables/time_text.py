@@ -76,12 +76,17 @@ def _bare_date(cells: pl.Series) -> pl.Series:
 
 def parsed(text: pl.Series, time_format: str, kind: type[pl.Datetime] | type[pl.Time]) -> pl.Series:
     """By strftime's codes; null where a cell does not fit. A time with a zone comes back in UTC."""
-    pattern = time_format.replace(".%f", "%.f")  # Python's spelling of decimals, in polars'
+    # polars spells two of Python's codes otherwise: decimals, and a zone that may be "Z" or have a colon.
+    pattern = re.sub("%:?z", "%#z", time_format.replace(".%f", "%.f"))
     if re.search("%[HI]", pattern) and "%M" not in pattern:  # polars takes no hour without minutes
         text = text + " 00"
         pattern += " %M"
+    # With no point before them, it must be told how many decimals there are.
+    patterns = dict.fromkeys(pattern.replace("%f", f"%{digits}f") for digits in (3, 6, 9))
     try:
-        return text.str.strptime(kind, pattern, strict=False)
+        return min(
+            (text.str.strptime(kind, each, strict=False) for each in patterns), key=pl.Series.null_count
+        )
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"--time-format {time_format!r} cannot be used: {cause}") from None

@@ -122,19 +122,23 @@ def read_times(
 def read_formatted_times(table: Table, columns: Sequence[str], time_format: str) -> Times:
     """By strftime's codes. Several columns are joined by spaces."""
     text = joined([table.text(column) for column in columns])
-    has_date = re.search("%[YyFDsG]", time_format) is not None
+    has_date = re.search("%[YyFDsGcxv+]", time_format) is not None
     if not has_date and re.search("%[dejmbB]", time_format):
         raise InputError(f"--time-format {time_format!r} has a day and no year. Add the year to the log.")
     moments = parsed(text, time_format, pl.Datetime if has_date else pl.Time)
-    if (unread := moments.is_null() & text.is_not_null()).any():
+    unread = moments.is_null() & text.is_not_null()
+    if has_date:  # polars would take "26" for a whole year
+        unread |= (moments.dt.year() < 1000).fill_null(False)
+    if unread.any():
         row = int(unread.arg_true()[0])
         raise table.error(row, columns[0], f"{text[row]!r} does not fit --time-format {time_format!r}.")
     if not has_date:
         return Times(_count_days(moments.cast(pl.Int64).to_numpy() / 1e9))
     seconds = moments.dt.epoch("us").to_numpy() / 1e6
     offset_s = None
-    if "%z" in time_format:
-        offset_s = _split("0:00" + text.str.extract(r".*([-+]\d\d:?\d\d)"))["offset"].to_numpy()
+    if re.search(r"%(:?z|\+)", time_format):
+        zones = text.str.extract(r".*([-+]\d\d:?\d\d|Z)")
+        offset_s = _split("0:00" + zones)["offset"].to_numpy()
     return Times(seconds, offset_s, is_dated=True, order=time_format)
 
 
