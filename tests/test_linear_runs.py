@@ -239,6 +239,17 @@ def test_a_field_diffuses_over_the_deployment(tmp_path):
     assert "90% interval" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 
+def test_names_may_be_bytes_and_a_recorded_gap_is_not_passed_over(tmp_path):
+    one = np.ones((1, 1))
+    names = ["café".encode()]
+    arrays = {"dynamics": one / 2, "process_noise": one, "measurement": one, "measurement_noise": one}
+    np.savez(tmp_path / "model.npz", sensor_names=names, **arrays)
+    assert wsn_sim.run({"model": {"file": tmp_path / "model.npz"}}).nodes["name"][0] == "café"
+    np.savez(tmp_path / "seen.npz", values=np.zeros((3, 1, 1)), steps=[1, 5, 1])
+    with pytest.raises(wsn_sim.InputError, match="each epoch of a gap as NaN"):
+        wsn_sim.run({"model": {"file": tmp_path / "model.npz", "observations": tmp_path / "seen.npz"}})
+
+
 def test_compare_and_plan_take_linear_systems():
     scenario = wsn_sim.Scenario(model=SLOW, epochs=300, network={"radio": "link"})
     table = wsn_sim.compare(scenario, {"encoder.bits": [2, 6]}, jobs=1).table

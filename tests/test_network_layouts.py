@@ -12,6 +12,7 @@ from tests.network_rig import carry, make_plan, node_file, place, steady
 from tests.shared import SHARED, needs_shared
 from wsn_sim.errors import InputError
 from wsn_sim.network import NetworkSettings, deploy
+from wsn_sim.network.k7 import read_k7
 from wsn_sim.network.traces import read_trace
 
 K7_HEAD = '{"node_count": 3}\ndatetime,src,dst,channel,mean_rssi,pdr,tx_count\n'
@@ -149,6 +150,18 @@ def test_empty_cells_are_read(tmp_path):
     assert {to: link.delivery for to, link in trace.heard(2, 0).items()} == {0: 0.8, 1: 0.8}
     trace = read_trace(write_trace(tmp_path, rows[1:2]), None, 0)
     assert trace.names == ["0", "1", "2"] and trace.heard(2, 0)[1] == (0.5, -74.5)
+
+
+def test_a_trace_that_pandas_saved_again_is_the_same_trace(tmp_path):
+    (tmp_path / "clean.k7").write_text(
+        "{}\ndatetime,src,dst,channel,mean_rssi,pdr\n"
+        "2018-01-11T16:00:00,1,2,11,,0.5\n2018-01-11T16:30:00,2,1,,-70,1\n"
+    )
+    (tmp_path / "saved.k7").write_text(
+        "{}\n,DateTime,Src ,Dst,Channel,Mean_RSSI,PDR\n"
+        "0,2018-01-11 17:00:00+01:00,1.0,2,11.0,NaN,0.5\n1,2018-01-11 18:30:00+02:00,2.0,1,,-70.0,1.0\n"
+    )
+    assert read_k7(tmp_path / "saved.k7") == read_k7(tmp_path / "clean.k7")
 
 
 def test_a_network_that_can_deliver_nothing_is_refused(tmp_path):

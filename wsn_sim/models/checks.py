@@ -103,7 +103,8 @@ class Arrays:
     def names(self, name: str, count: int, may_repeat: bool = False) -> list[str] | None:
         if name not in self:
             return None
-        names = np.ravel(self._arrays[name]).astype(str).tolist()
+        given = np.ravel(self._arrays[name]).tolist()
+        names = [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in given]
         if may_repeat and len(names) != count:
             raise self.error(f"{name} should be {count} names; it has {len(names)}.")
         if not may_repeat and (len(names) != count or len(set(names)) != count):

@@ -104,6 +104,8 @@ def _recording(recorded: Arrays, sensors: LinearSensors) -> Recording:
         return recorded.numbers(name, shape, may_be_missing=True).astype(float).clip(-LARGEST, LARGEST)
 
     values = read("values", ("T", count, readings))
+    if "steps" in recorded and (recorded.numbers("steps", ("T",))[:-1] != 1).any():
+        raise recorded.error("steps does not apply to a linear system. Give each epoch of a gap as NaN.")
     shape = len(values), states
     truth = read("states", shape) if "states" in recorded else np.full(shape, np.nan)
     return Recording(values, truth, np.vstack([truth[1:], np.full(states, np.nan)]))

@@ -4,7 +4,7 @@ import csv
 import gzip
 import json
 import zlib
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from wsn_sim.errors import InputError
 _COLUMNS = ("datetime", "src", "dst", "channel", "mean_rssi", "pdr")
 # For a link whose power was not recorded: one that a receiver hears, and finds the channel busy at.
 _USUAL_RSSI_DBM = -80.0
+_NOT_RECORDED = ("", "none", "nan", "na", "n/a")
 # Rows that name no node stand for a link between every pair.
 _MOST_UNNAMED_NODES = 500
 
@@ -63,9 +64,9 @@ def read_k7(path: Path) -> tuple[list[str], list[Row]]:
 
 def _rows(path: Path, lines: list[str]) -> list[Row]:
     table = csv.reader(lines, skipinitialspace=True)
-    header = next(table, [])
+    header = [name.strip().lower() for name in next(table, [])]
     if absent := [name for name in _COLUMNS if name not in header]:
-        raise InputError(f"{path}, line 2: the header lacks {', '.join(absent)}.")
+        raise InputError(f"{path}, line 2: the header lacks {', '.join(absent)}. Commas must separate them.")
     columns = [header.index(name) for name in _COLUMNS]
     rows = []
     for line, cells in enumerate(table, start=3):
@@ -79,14 +80,41 @@ def _rows(path: Path, lines: list[str]) -> list[Row]:
 
 
 def _row(time: str, sender: str, receiver: str, channel: str, rssi: str, delivery: str) -> Row:
-    if not 0 <= float(delivery) <= 1:
+    pdr = _number("pdr", delivery)
+    if not 0 <= pdr <= 1:
         raise ValueError(f"pdr must be between 0 and 1, and {delivery} is not")
     measurement = DEAD_LINK
-    if float(delivery):
-        measurement = Measurement(float(delivery), _USUAL_RSSI_DBM if rssi in ("", "None") else float(rssi))
+    if pdr > 0:
+        rssi_dbm = _USUAL_RSSI_DBM if rssi.lower() in _NOT_RECORDED else _number("mean_rssi", rssi)
+        measurement = Measurement(pdr, rssi_dbm)
     if not -200 <= measurement.rssi_dbm <= 50:
         raise ValueError(f"{rssi} is not a received power in dBm")
-    # Read as if in UTC, so that the reader's own daylight saving never moves a row.
-    moment = datetime.fromisoformat(time).replace(tzinfo=None)
-    time_s = (moment - datetime(2000, 1, 1)).total_seconds()
-    return Row(time_s, sender, receiver, int(channel) if channel else None, measurement)
+    return Row(_time_s(time), _name(sender), _name(receiver), _channel(channel), measurement)
+
+
+def _number(column: str, cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        raise ValueError(f"{column} should be a number, and {cell!r} is not") from None
+
+
+def _name(cell: str) -> str:
+    """pandas writes 7 as 7.0 in a column that has empty cells."""
+    whole = cell.removesuffix(".0")
+    return whole if whole.isdecimal() else cell
+
+
+def _channel(cell: str) -> int | None:
+    if cell and not _name(cell).isdecimal():
+        raise ValueError(f"channel should be a whole number or empty, and {cell!r} is not")
+    return int(_name(cell)) if cell else None
+
+
+def _time_s(cell: str) -> float:
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        raise ValueError(f"datetime should be written as 2018-01-31T16:30:00, and {cell!r} is not") from None
+    # With no zone it is read as UTC, so that the reader's own daylight saving never moves a row.
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(2000, 1, 1, tzinfo=UTC)).total_seconds()
