@@ -4,7 +4,18 @@ from tests.shared import ROOT
 
 # Each may import only those before it.
 LAYERS = [
-    *("version", "errors", "arrays", "compiling", "threads", "watcher", "limits", "units", "settings"),
+    *(
+        "version",
+        "collector",
+        "errors",
+        "arrays",
+        "compiling",
+        "threads",
+        "watcher",
+        "limits",
+        "units",
+        "settings",
+    ),
     *("cache", "archive", "parquet", "folders", "spreadsheet"),
     "wire",
     "inference",

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wsn_sim.collector import no_cycle_collection
+
 if TYPE_CHECKING:
     from wsn_sim.api import Run as Run
     from wsn_sim.api import design as design
@@ -52,7 +54,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with no_cycle_collection():  # which would take a fifth of the time of these imports
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

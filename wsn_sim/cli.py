@@ -1,7 +1,9 @@
 """The command line's arguments and exit statuses. It imports little, so that `--help` is instant."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -115,6 +117,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python spends a tenth of a small run tracing what it is about to drop
     try:
         return _exit_status(vars(build_parser().parse_args(arguments)))
     finally:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import wsn_sim
+from wsn_sim.collector import lasting_objects
 from wsn_sim.errors import InputError
 from wsn_sim.terminal import Terminal, print_table
 
@@ -17,10 +18,13 @@ NOTHING_QUALIFIES = 3
 def run(scenario: str, set: list[str], out: str | None, **options: Any) -> None:
     loaded = _load(scenario, set)
     with _naming(scenario), Terminal() as terminal:
-        from wsn_sim.simulation.world import World
+        with lasting_objects():
+            from wsn_sim.simulation.world import World
 
-        World.of(loaded)  # so that a bad model is refused before the rest of the package is imported
-        result = wsn_sim.run(loaded, _folder(out, scenario), watcher=terminal, **options)
+            World.of(loaded)  # so that a bad model is refused before the rest of the package is imported
+            from wsn_sim import api
+
+        result = api.run(loaded, _folder(out, scenario), watcher=terminal, **options)
     _show("run", result.folder)
 
 

@@ -1,14 +1,13 @@
 """One replication: a SimPy process feeds the nodes, and another asks the server for its estimates."""
 
-import gc
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import simpy
 
+from wsn_sim.collector import no_cycle_collection
 from wsn_sim.encoders.plugin import faults_reported
 from wsn_sim.network import DELIVERED, UNSAMPLED, Fates, Network
 from wsn_sim.server.server import Server, first_deadline
@@ -27,20 +26,9 @@ Steps = Generator[simpy.Event, None, None]
 def simulate(
     setup: Setup, replication: int = 0, observers: Sequence[Observer] = (), pcap: Path | None = None
 ) -> Outcome:
-    with faults_reported(setup.encoder), _no_cycle_collection():
+    # A block holds many small objects and no cycles, which the collector would walk in vain.
+    with faults_reported(setup.encoder), no_cycle_collection():
         return _Replication(setup, replication, observers, pcap).run()
-
-
-@contextmanager
-def _no_cycle_collection() -> Iterator[None]:
-    """A block holds many small objects and no cycles, which the collector would walk in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Replication:
