@@ -101,6 +101,10 @@ def at_scale(folder: Path) -> list[dict[str, str]]:
 
 def commands(folder: Path) -> list[dict[str, str]]:
     rows = [row("`--help`", f"{min(command('--help')[0] for _ in range(3)):.2f} s", "0.3 s")]
+    tiny = ["run", SCENARIOS / "machine.toml", "--set=epochs=50", "--out", folder / "tiny"]
+    rows.append(
+        row("`run machine.toml`, 50 epochs", f"{min(command(*tiny)[0] for _ in range(3)):.2f} s", "1.5 s")
+    )
     field = ["--set=model.sensors=1024", "--set=epochs=100", "--set=network.radio=ideal"]
     timed = [
         ("The demo", ["compare", SCENARIOS / "demo.toml"], "15 s"),
