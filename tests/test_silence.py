@@ -109,7 +109,7 @@ def test_a_node_s_integer_score_is_its_kl_from_silence(sharpness):
 def test_a_window_stranger_than_any_in_the_design_does_not_overdraw_the_credit():
     model = {"transition": [[0.99, 0.01], [0.3, 0.7]], "emission": [[0.6, 0.4], [0.5, 0.5]], "window": 200}
     scheme = prepared({"model": model}, encoder__scheme="raw", encoder__send_fraction=0.2).design.schemes[0]
-    sends = scheme.node_end(Place(0, 1)).sends(np.arange(100), np.ones((100, 200), int))
+    sends = scheme.node_end(Place(0, 1)).passes(np.arange(100), np.ones((100, 200), int)).sends
     assert (np.cumsum(sends) <= 0.2 * np.arange(1, 101)).all()
     assert sends.sum() >= 15
 
@@ -195,3 +195,9 @@ def test_heartbeats_alone_teach_the_server_that_silence_is_real():
     assert np.log(ratios[1]) > -2
     # No further: the sink may have failed since the last heartbeat.
     assert -7 < np.log(ratios[-1]) < -4
+
+
+def test_the_ladder_reads_silence_as_the_server_does_while_credit_is_low():
+    result = wsn_sim.run(TRACKING, set=dotted(epochs=60, model__sensors=64, network__radio="ideal"))
+    rungs = {rung["step"]: rung["kl"] for rung in result["ladder"]["rungs"]}
+    assert rungs["silence"] == pytest.approx(rungs["network"], rel=0.1)

@@ -149,7 +149,7 @@ class Gated(Scheme):
     inner: Scheme
     prior: Floats  # (S,)
     gate: Gate
-    silence: Floats  # (S,): the evidence of an epoch that is known to be silent
+    silence: Floats  # (LEVELS, S): the evidence of an epoch that is known to be silent
     allowance: float  # the share of sampled epochs that it is meant to send at most
     earned: int  # credit in each sampled epoch
     heartbeat_epochs: int  # 0 where the server does not read silence
@@ -199,15 +199,21 @@ class Gated(Scheme):
         """Silenced epochs stay whole at the `quantised` stage, since their loss has a stage of its own."""
         stages = self.inner.stages(place, epochs, windows)
         whole = stages.get("rank cut", stages["unlimited"])
-        sends = _GatedNode(self, place).sends(epochs, windows)
+        sends = _GatedNode(self, place).passes(epochs, windows).sends
         delivered = self.delivered(place, epochs, windows)
         return stages | {"quantised": np.where(sends[:, None], delivered, whole), "silence": delivered}
 
     def delivered(self, place: Place, epochs: Ints, windows: Ints) -> Floats:
-        evidence = np.tile(self.silence, (len(epochs), 1))
-        if (sends := _GatedNode(self, place).sends(epochs, windows)).any():
+        sends, levels = _GatedNode(self, place).passes(epochs, windows)
+        evidence = self.silence[levels]
+        if sends.any():
             evidence[sends] = self.inner.delivered(place, epochs[sends], windows[sends])
         return evidence
+
+
+class _Passes(NamedTuple):
+    sends: Bools  # (n,): which epochs pass the gate
+    levels: Ints  # (n,): and the level that it was at
 
 
 class _GatedNode:
@@ -217,19 +223,19 @@ class _GatedNode:
         self._inner = scheme.inner.node_end(place)
         self._credit = 0
 
-    def sends(self, epochs: Ints, windows: Ints) -> Bools:
-        """Which epochs pass the gate. This spends credit."""
+    def passes(self, epochs: Ints, windows: Ints) -> _Passes:
+        """This spends credit."""
         gate = self._scheme.gate
         scores = _scores(gate.posterior, gate.quiet_depths, windows)
         # Sensors break their ties in different epochs. In C, these products may wrap round in a uint32.
         draws = ((epochs.astype(np.int64) + 1) * _EPOCH_STRIDE + self._place.number * _SENSOR_STRIDE) % _DRAWS
         rule = _Rule(kernel_input(gate.thresholds), kernel_input(gate.tie_shares), self._scheme.earned)
-        sends = np.empty(len(epochs), bool)
-        self._credit = _spend(rule, scores, draws, self._credit, sends)
-        return sends
+        passes = _Passes(np.empty(len(epochs), bool), np.empty(len(epochs), np.int8))
+        self._credit = _spend(rule, scores, draws, self._credit, passes)
+        return passes
 
     def encode(self, epochs: Ints, windows: Ints) -> Messages:
-        sends = self.sends(epochs, windows)
+        sends = self.passes(epochs, windows).sends
         if sends.any():
             messages = self._inner.encode(epochs[sends], windows[sends]).scattered(sends)
         else:
@@ -250,12 +256,13 @@ class _Rule(NamedTuple):
 
 
 @compiled
-def _spend(rule: _Rule, scores: Ints, draws: Ints, credit: int, sends: Bools) -> int:
-    for row in range(len(sends)):
+def _spend(rule: _Rule, scores: Ints, draws: Ints, credit: int, out: _Passes) -> int:
+    for row in range(len(scores)):
         credit += rule.earned
         level = level_at(credit)
         wins_a_tie = scores[row] == rule.thresholds[level] and draws[row] < rule.tie_shares[level]
-        sends[row] = scores[row] > rule.thresholds[level] or wins_a_tie
-        if sends[row]:
+        out.levels[row] = level
+        out.sends[row] = scores[row] > rule.thresholds[level] or wins_a_tie
+        if out.sends[row]:
             credit -= MESSAGE_CREDIT
     return credit

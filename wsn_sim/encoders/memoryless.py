@@ -161,7 +161,7 @@ class _Designer:
         brief = task.brief
         # A sum has no sequence tags, and an encoder's own silences cannot be told from the gate's.
         is_read = not self._request.summing and inner.pace.send_share == 1
-        silence = self._process.evidence_of(task.gate.silent_chances[0], brief.prior)
+        silence = self._process.evidence_of(task.gate.silent_chances, brief.prior)
         return Gated(
             inner=inner,
             prior=brief.prior,
