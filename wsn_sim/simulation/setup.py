@@ -115,6 +115,7 @@ def with_design(
     agreed = NetworkDesign(
         design, plan.frame_format, plan.deadline_ticks, _history(scenario, world), plan.names
     )
+    world = world.for_traffic(float(plan.traffic.send_fraction.mean()))
     return Setup(scenario, encoder, world, plan, agreed, plan.notes)
 
 

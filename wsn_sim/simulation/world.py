@@ -1,7 +1,7 @@
 """What every budget and network shares: the model, its readings, and the exact answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from wsn_sim.simulation.scenario import DEFAULT_EPOCHS, Scenario
 READINGS_STREAM, CHANNEL_STREAM = 0, 1
 _KEPT_BYTES = 2**26  # a replication's truth is kept for the next budget only if it is this small
 _DEFAULT_SITES = 64
+_MOST_SENSOR_EPOCHS = 2**20  # in a block
 
 
 class Truth(NamedTuple):
@@ -62,19 +63,29 @@ class World:
         model = model_of(scenario)
         return cls(model, scenario.target, _run_epochs(scenario, model), _block_epochs(model))
 
+    def for_traffic(self, send_share: float) -> "World":
+        """With longer blocks, if sensors send in only this share of epochs."""
+        usual = _block_epochs(self.model)
+        return replace(self, block_epochs=_block_epochs(self.model, send_share) // usual * usual)
+
     def truth(self, seed: int, replication: int) -> Iterator[Truth]:
         model = self.model
         epoch_bytes = 16 * model.hidden.epoch_numbers + 4 * model.sensors.count * model.sensors.window
         if self.epochs * epoch_bytes > _KEPT_BYTES:
-            return self._sample(seed, replication)
+            return self._sample(seed, replication, self.block_epochs)
+        # It is kept in blocks of the usual length, so that designs with any traffic can share it.
+        kept_epochs = min(self.block_epochs, _block_epochs(model))
         draw = None if model.recording else (seed, replication)
-        key = model.fingerprint, self.target, self.epochs, self.block_epochs, draw
-        return iter(cached("truth", key, lambda: list(self._sample(seed, replication))))
+        key = model.fingerprint, self.target, self.epochs, kept_epochs, draw
+        kept = cached("truth", key, lambda: list(self._sample(seed, replication, kept_epochs)))
+        together = self.block_epochs // kept_epochs
+        starts = range(0, len(kept), together)
+        return (Truth.joined(kept[start : start + together], self.block_epochs) for start in starts)
 
-    def _sample(self, seed: int, replication: int) -> Iterator[Truth]:
+    def _sample(self, seed: int, replication: int, block_epochs: int) -> Iterator[Truth]:
         model = self.model
-        firsts = range(0, self.epochs, self.block_epochs)
-        lengths = [min(self.block_epochs, self.epochs - first) for first in firsts]
+        firsts = range(0, self.epochs, block_epochs)
+        lengths = [min(block_epochs, self.epochs - first) for first in firsts]
         pieces = model.recordings(lengths, stream(seed, replication, READINGS_STREAM))
         estimator = model.hidden.estimator(self.target)
         for first, piece in zip(firsts, pieces, strict=True):
@@ -116,10 +127,12 @@ def _run_epochs(scenario: Scenario, model: AnyModel) -> int:
     return scenario.epochs
 
 
-def _block_epochs(model: AnyModel) -> int:
-    """Long enough that each sensor's array calls are cheap for each message; short enough to stay small."""
+def _block_epochs(model: AnyModel, send_share: float = 1.0) -> int:
+    """Long enough that each sensor's array calls are cheap for each epoch; short enough to stay small."""
     sensors = model.sensors
-    by_messages = max(2**15 // sensors.count, min(256, 2**19 // sensors.count))
+    usual = max(2**16 // sensors.count, min(256, 2**19 // sensors.count))
+    # A silent epoch takes little memory. The cap is for a design that sends far more than it expected to.
+    by_messages = min(int(usual / max(send_share, 1e-6)), _MOST_SENSOR_EPOCHS // sensors.count)
     sites, _ = model.hidden.evidence_shape
     by_evidence = min(2**18 * sites, 2**22) // model.hidden.epoch_numbers  # many sites mean many calls
     by_readings = 2**23 // (sensors.count * sensors.window)
