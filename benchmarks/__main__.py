@@ -5,6 +5,7 @@ import sys
 
 for name in (
     "simulation",
+    "commands",
     "filters",
     "kalman",
     "linear",
