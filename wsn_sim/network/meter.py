@@ -1,7 +1,9 @@
 """What one node's radio has sent, and the time that it has spent in each state."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from operator import add, attrgetter
 from typing import NamedTuple
 
 
@@ -12,6 +14,43 @@ class RadioStates(NamedTuple):
     receive: float
     idle: float
     sleep: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Activity:
+    """Something that a radio does again and again, and what it takes each time.
+
+    A radio makes each of these once, since meters count them by identity.
+    """
+
+    transmit_ticks: int = 0
+    receive_ticks: int = 0
+    idle_ticks: int = 0
+    processor_c: float = 0  # the fixed charge, in coulombs
+    paid: float = 0
+    frames: int = 0  # transmissions of data
+    upkeep_frames: int = 0
+    # What it puts on air is one of these four.
+    first_bits: int = 0  # a frame's first try
+    retry_bits: int = 0
+    ack_bits: int = 0
+    upkeep_bits: int = 0
+
+    @classmethod
+    def of_frame(cls, duration: int, bits: int, is_retry: bool = False) -> "Activity":
+        return cls(
+            transmit_ticks=duration,
+            frames=1,
+            first_bits=0 if is_retry else bits,
+            retry_bits=bits if is_retry else 0,
+        )
+
+    def __add__(self, other: "Activity") -> "Activity":
+        return Activity(*map(add, _parts_of(self), _parts_of(other)))
+
+
+_parts_of = attrgetter(*(field.name for field in fields(Activity)))
+_NOTHING = Activity()
 
 
 @dataclass(slots=True)
@@ -58,71 +97,55 @@ _USAGE_FIELDS = [field.name for field in fields(Usage)]
 
 
 class Meter:
-    """Radios count each transmission as it starts, and add to the meter's public totals.
+    """Radios count each transmission as it starts, and add any other time and charge to the public totals.
 
     Time at rest is billed only up to `billed_until`, the end of the last epoch, so the wait for the last
     deadline costs nothing.
     """
 
     __slots__ = (
-        *("sends_own", "receive_ticks", "idle_ticks", "processor_c", "paid", "listens", "before_reading"),
-        *("_billed_until", "_settled", "_final", "_upkeep_frames", "_upkeep_bits"),
-        *("_frames", "_own_frames", "_first_bits", "_payload_bits", "_retry_bits", "_ack_bits", "_air_ticks"),
-        *("_last_end", "_last_ticks", "_last_bits", "_last_payload_bits", "_last_kind"),
+        *("receive_ticks", "idle_ticks", "processor_c", "counts", "_payload_bits", "_relayed_frames"),
+        *("sends_own", "_last", "_last_end", "_last_payload_bits"),
+        *("listens", "before_reading", "_billed_until", "_totals", "_settled", "_final"),
     )
 
     def __init__(self, billed_until: int) -> None:
-        # Whether the frame being sent holds a record of this node's own.
-        self.sends_own = True
-        # Activity that is not in `_settled` yet.
+        # These six are of the time since the meter was last read.
         self.receive_ticks: float = 0
         self.idle_ticks: float = 0
-        # The fixed charges of frames, in coulombs, and their price.
-        self.processor_c = self.paid = 0.0
+        self.processor_c = 0.0
+        self.counts: dict[Activity, int] = defaultdict(int)
+        self._payload_bits = 0
+        self._relayed_frames = 0
+        # Whether the frame being sent holds a record of this node's own.
+        self.sends_own = True
+        # The latest transmission, which may still be on the air.
+        self._last = _NOTHING
+        self._last_end = self._last_payload_bits = 0
         # Whether the radio listens, and does not sleep, when there is no traffic.
         self.listens = False
         # For a radio that bills some things only when asked: called with the tick up to which it must.
         self.before_reading: Callable[[int], None] | None = None
-        self._upkeep_frames = self._upkeep_bits = 0
         self._billed_until = billed_until
+        # All that was counted up to the last reading, with whole transmissions; and that reading itself.
+        self._totals = Usage()
         self._settled = Usage()
         self._final: Usage | None = None
-        self._frames = self._own_frames = self._air_ticks = 0
-        self._first_bits = self._payload_bits = self._retry_bits = self._ack_bits = 0
-        # The latest transmission, which may still be on the air.
-        self._last_end = self._last_ticks = self._last_bits = self._last_payload_bits = 0
-        self._last_kind = "first"
 
-    def count_frame(self, end: int, duration: int, bits: int, payload_bits: int, retry: int = 0) -> None:
-        self._frames += 1
-        self._air_ticks += duration
+    def count_frame(self, sending: Activity, end: int, payload_bits: int) -> None:
+        self.counts[sending] += 1
+        self._last = sending
         self._last_end = end
-        self._last_ticks = duration
-        self._last_bits = bits
-        if retry:
-            self._last_kind = "retry"
-            self._retry_bits += bits
-            return
-        self._last_kind = "first"
-        self._last_payload_bits = payload_bits
-        self._first_bits += bits
-        self._payload_bits += payload_bits
-        if self.sends_own:
-            self._own_frames += 1
+        if not sending.retry_bits:
+            self._last_payload_bits = payload_bits
+            self._payload_bits += payload_bits
+            if not self.sends_own:
+                self._relayed_frames += 1
 
-    def count_ack(self, end: int, duration: int, bits: int) -> None:
-        self._ack_bits += bits
-        self._air_ticks += duration
+    def count_ack(self, answering: Activity, end: int) -> None:
+        self.counts[answering] += 1
+        self._last = answering
         self._last_end = end
-        self._last_ticks = duration
-        self._last_bits = bits
-        self._last_kind = "ack"
-
-    def count_upkeep(self, frames: int, duration: int, bits: int) -> None:
-        """Transmissions that carry no data, and are over."""
-        self._upkeep_frames += frames
-        self._upkeep_bits += bits
-        self._air_ticks += duration
 
     def listen(self, now: int, always: bool) -> None:
         """From now on, either listen or sleep when there is no traffic."""
@@ -141,39 +164,53 @@ class Meter:
         billed = min(max(now, rests_until), self._billed_until)
         if self.before_reading is not None:
             self.before_reading(billed)
-        usage = Usage(
-            frames=self._frames,
-            own_frames=self._own_frames,
-            payload_bits=self._payload_bits,
-            header_bits=self._first_bits - self._payload_bits,
-            retry_bits=self._retry_bits,
-            ack_bits=self._ack_bits,
-            upkeep_frames=self._upkeep_frames,
-            upkeep_bits=self._upkeep_bits,
-            processor_c=self.processor_c,
-            paid=self.paid,
-            transmit_ticks=self._air_ticks,
-            billed_ticks=billed,
-            elapsed_ticks=max(billed, min(self._last_end, now)),
-        )
+        self._add_up()
+        elapsed = max(billed, min(self._last_end, now))
+        usage = replace(self._totals, billed_ticks=billed, elapsed_ticks=elapsed)
         if self._last_end > now:
             self._leave_out_unsent(usage, now)
         self._settle_states(usage)
         return usage
 
+    def _add_up(self) -> None:
+        """Move what has been counted to `_totals`, but for receiving and idling."""
+        totals = self._totals
+        for activity, count in self.counts.items():
+            self.receive_ticks += count * activity.receive_ticks
+            self.idle_ticks += count * activity.idle_ticks
+            totals.transmit_ticks += count * activity.transmit_ticks
+            totals.processor_c += count * activity.processor_c
+            totals.paid += count * activity.paid
+            totals.frames += count * activity.frames
+            totals.own_frames += 0 if activity.retry_bits else count * activity.frames
+            totals.upkeep_frames += count * activity.upkeep_frames
+            totals.header_bits += count * activity.first_bits
+            totals.retry_bits += count * activity.retry_bits
+            totals.ack_bits += count * activity.ack_bits
+            totals.upkeep_bits += count * activity.upkeep_bits
+        totals.processor_c += self.processor_c
+        totals.own_frames -= self._relayed_frames
+        totals.payload_bits += self._payload_bits
+        totals.header_bits -= self._payload_bits
+        self.counts.clear()
+        self.processor_c = self._payload_bits = self._relayed_frames = 0
+
     def _leave_out_unsent(self, usage: Usage, now: int) -> None:
         """A transmission that is still on the air counts for the share of it that has gone out."""
-        unsent_ticks = min(self._last_end - now, self._last_ticks)
+        last = self._last
+        unsent_ticks = min(self._last_end - now, last.transmit_ticks)
         if not unsent_ticks:
             return
-        unsent_bits = self._last_bits * unsent_ticks // self._last_ticks
-        not_begun = unsent_ticks == self._last_ticks
+        unsent_bits = (
+            (last.first_bits + last.retry_bits + last.ack_bits) * unsent_ticks // last.transmit_ticks
+        )
+        not_begun = unsent_ticks == last.transmit_ticks
         usage.transmit_ticks -= unsent_ticks
-        if self._last_kind == "ack":
+        if last.ack_bits:
             usage.ack_bits -= unsent_bits
             return
         usage.frames -= not_begun
-        if self._last_kind == "retry":
+        if last.retry_bits:
             usage.retry_bits -= unsent_bits
             return
         # Headers go first, so the payload is the first to be cut.

@@ -44,7 +44,7 @@ class Station(ABC):
 
     # With thousands of nodes, the time goes on fetching each one from memory.
     __slots__ = (
-        *("env", "index", "rng", "meter", "parent", "relays", "priority", "died_at", "free_at"),
+        *("env", "index", "rng", "meter", "parent", "relays", "priority", "died_at", "free_at", "sure_of"),
         *("clock", "_woke_at", "_handed_over", "_alarm", "_idle_until", "_spare_alarm", "_spare_rings_at"),
     )
 
@@ -58,8 +58,10 @@ class Station(ABC):
         self.relays = False
         self.priority: Any = 0
         self.died_at: int | None = None
-        # Kept for the radio: the earliest tick of its next transmission.
+        # Kept for the radio: the earliest tick of its next transmission, and the parent that it is sure to
+        # reach while that lives and nothing else is on the air.
         self.free_at = 0
+        self.sure_of: Station | None = None
         # Whether the frame being sent has reached the next hop, so that any further copy is a duplicate.
         self._handed_over = False
         # The time that the node's process has reached. If nothing at all happens until after some tick, a

@@ -12,7 +12,7 @@ from wsn_sim.errors import InputError
 from wsn_sim.network.boards import BOARDS, Board, board_for
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
-from wsn_sim.network.meter import Usage
+from wsn_sim.network.meter import Activity, Usage
 from wsn_sim.network.site import Site
 from wsn_sim.network.spec import NetworkSpec
 from wsn_sim.network.station import Station
@@ -177,6 +177,10 @@ class Radio(ABC):
     def release_tick(self, node: Station, epoch: int, now: int) -> int:
         """When a relay stops waiting for more of what was flushed in this epoch."""
         return epoch * self.timing.period_ticks + self._hold_ticks[node.index]
+
+    def _handling(self, size: int) -> Activity:
+        """What the processor takes to send a frame of so many bytes."""
+        return Activity(processor_c=self._frame_c + size * self._byte_c)
 
     @abstractmethod
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:

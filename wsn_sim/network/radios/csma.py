@@ -1,11 +1,13 @@
 """IEEE 802.15.4 with unslotted CSMA/CA, ACKs and retries."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from wsn_sim.network.fates import CHANNEL_BUSY, COLLISION, DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
+from wsn_sim.network.meter import Activity
 from wsn_sim.network.radios.base import Sending, network_keys
 from wsn_sim.network.radios.ieee802154 import Ieee802154Radio
 from wsn_sim.network.radios.medium import Medium
@@ -15,7 +17,6 @@ from wsn_sim.network.radios.oqpsk import (
     ACK_WAIT_TICKS,
     ASSESSMENT_TICKS,
     BACKOFF_TICKS,
-    BYTE_TICKS,
     LONG_PAUSE_TICKS,
     OVERHEAD_BYTES,
     SHORT_PAUSE_TICKS,
@@ -32,7 +33,7 @@ from wsn_sim.wire import Frame
 _CROWDED_SHARE = 0.5
 # With this many worst-case hops of time for each node, the channel is busy for a few percent of a stage.
 _HOPS_A_NODE = 2
-_ACK_BITS = 8 * ACK_BYTES
+_ANSWERING = Activity(transmit_ticks=ACK_TICKS, ack_bits=8 * ACK_BYTES)
 # How long a sender listens, beside its assessments, in a try that gets its ACK and in one that does not.
 _ANSWERED_TICKS = 2 * TURNAROUND_TICKS + ACK_TICKS
 _UNANSWERED_TICKS = TURNAROUND_TICKS + ACK_WAIT_TICKS
@@ -56,7 +57,6 @@ class CsmaRadio(Ieee802154Radio):
         settings = self.settings
         if settings.ack:
             self._frame_c += self.board.ack_c
-        self._ack = settings.ack
         self._tries = range(1 + self._retries)
         # The backoff exponent before each assessment of one try.
         self._exponents = [
@@ -130,6 +130,14 @@ class CsmaRadio(Ieee802154Radio):
         threshold_dbm = self.settings.cca_threshold
         busy_dbm = self._receiver.busy_dbm if threshold_dbm is None else threshold_dbm
         self._medium = Medium(self.site.links, self._noise_mw, milliwatts(busy_dbm))
+        self._next_event = stations[0].env.peek
+        self._sending = cache(self._sending_of)
+
+    def _sending_of(self, size: int, retry: int) -> Activity:
+        """From the assessment that finds the channel clear to the frame's last bit."""
+        air_bytes = OVERHEAD_BYTES + size
+        on_air = Activity.of_frame(air_ticks(size), 8 * air_bytes, is_retry=retry > 0)
+        return on_air + self._handling(air_bytes) + Activity(receive_ticks=ASSESSMENT_TICKS)
 
     def follow(self, load: Load, now: int) -> None:
         super().follow(load, now)
@@ -143,14 +151,7 @@ class CsmaRadio(Ieee802154Radio):
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         # One generator and not a step each, because most of a run's time is spent here.
         medium = self._medium
-        pcap = self._pcap
         meter = node.meter
-        index = node.index
-        rng = node.rng
-        next_event = node.env.peek
-        size = len(piece.data)
-        air_bytes = OVERHEAD_BYTES + size
-        duration = air_bytes * BYTE_TICKS
         idle = self._wake_ticks
         if now < node.free_at:  # still awake, in the pause after its last frame
             idle = node.free_at - now
@@ -159,61 +160,62 @@ class CsmaRadio(Ieee802154Radio):
         for retry in self._tries:
             # Back off until the channel is clear.
             for exponent in self._exponents:
-                backoff = rng.getrandbits(exponent) * BACKOFF_TICKS
+                backoff = node.rng.getrandbits(exponent) * BACKOFF_TICKS
                 now += backoff + ASSESSMENT_TICKS
                 yield node.sleep_until(now)
                 meter.idle_ticks += idle + backoff
-                meter.receive_ticks += ASSESSMENT_TICKS
                 idle = 0
-                if now > medium.busy_until or not medium.is_busy(index, now):
+                is_quiet = now > medium.busy_until
+                if is_quiet or not medium.is_busy(node.index, now):
                     break
+                meter.receive_ticks += ASSESSMENT_TICKS
             else:
                 return DELIVERED if fate == DELIVERED else CHANNEL_BUSY
 
             # Send the frame. One that ends before anything else happens needs no event and no medium.
+            size = len(piece.data)
+            sending = self._sending(size, retry)
             start = now + TURNAROUND_TICKS
-            end = start + duration
-            meter.count_frame(end, duration, 8 * air_bytes, piece.payload_bits, retry)
-            meter.processor_c += self._frame_c + air_bytes * self._byte_c
-            if pcap is not None:
-                pcap.data(start, index, parent.index, piece.data, retry)
-            crowded = False
-            if now <= medium.busy_until or next_event() <= end:
-                medium.transmit(now, end, index, rng)
+            end = start + sending.transmit_ticks
+            meter.count_frame(sending, end, piece.payload_bits)
+            if self._pcap is not None:
+                self._pcap.data(start, node.index, parent.index, piece.data, retry)
+            if is_quiet and self._next_event() > end:
+                node.clock = end
+            else:
+                medium.transmit(now, end, node.index, node.rng)
                 yield node.sleep_until(end)
-                crowded = medium.crowded_at >= now
-            node.clock = now = end
-            sure = self._sure_of[index] is parent and parent.died_at is None
-            outcome = (
-                DELIVERED
-                if sure and not crowded
-                else self._reception(node, parent, start, end, sure, crowded)
-            )
+            sure = node.sure_of is parent and parent.died_at is None
+            crowded = medium.crowded_at >= now
+            outcome = DELIVERED
+            if crowded or not sure:
+                outcome = self._reception(node, parent, start, end, sure, crowded)
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
                     parent.meter.processor_c += self._frame_c
-                    node.hand_over(parent, piece, whole, now)
+                    node.hand_over(parent, piece, whole, end)
             if not self._ack:
                 meter.receive_ticks += TURNAROUND_TICKS
+                now = end
                 break
 
             # Wait for its ACK, which goes the same way.
             if outcome == DELIVERED:
                 start = end + TURNAROUND_TICKS
                 now = start + ACK_TICKS
-                parent.meter.count_ack(now, ACK_TICKS, _ACK_BITS)
-                if pcap is not None:
-                    pcap.ack(start, index)
-                crowded = False
-                if end < medium.busy_until or next_event() <= now:
-                    medium.transmit(end, now, parent.index, rng)
+                parent.meter.count_ack(_ANSWERING, now)
+                if self._pcap is not None:
+                    self._pcap.ack(start, node.index)
+                if end >= medium.busy_until and self._next_event() > now:
+                    node.clock = now
+                else:
+                    medium.transmit(end, now, parent.index, node.rng)
                     yield node.sleep_until(now)
-                    crowded = medium.crowded_at >= end
-                node.clock = now
-                if (sure and not crowded) or self._reception(
-                    parent, node, start, now, sure, crowded
-                ) == DELIVERED:
+                crowded = medium.crowded_at >= end
+                if crowded or not sure:
+                    outcome = self._reception(parent, node, start, now, sure, crowded)
+                if outcome == DELIVERED:
                     meter.receive_ticks += _ANSWERED_TICKS
                     break
             meter.receive_ticks += _UNANSWERED_TICKS

@@ -1,8 +1,11 @@
 """The radio that takes no time and loses nothing."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from wsn_sim.network.fates import DELIVERED
+from wsn_sim.network.hazards import Hazards
+from wsn_sim.network.meter import Activity
 from wsn_sim.network.radios.base import UNLIMITED, Radio, Sending
 from wsn_sim.network.site import Site
 from wsn_sim.network.station import Station
@@ -27,16 +30,21 @@ class IdealRadio(Radio):
     def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
         return 0
 
+    def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
+        super().start(stations, hazards)
+        self._sending = cache(self._sending_of)
+
+    def _sending_of(self, size: int) -> Activity:
+        on_air = Activity.of_frame(size * _BILLED_BYTE_TICKS, 8 * size)
+        return on_air + self._handling(size) + Activity(idle_ticks=self._wake_ticks)
+
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         yield from ()
-        size = len(piece.data)
-        duration = size * _BILLED_BYTE_TICKS
-        node.meter.count_frame(now, duration, 8 * size, piece.payload_bits)
-        node.meter.idle_ticks += self._wake_ticks
-        node.meter.processor_c += self._frame_c + size * self._byte_c
+        sending = self._sending(len(piece.data))
+        node.meter.count_frame(sending, now, piece.payload_bits)
         fate = self._hazards.fault(node, parent, now, now)
         if fate == DELIVERED:
-            parent.meter.receive_ticks += duration
+            parent.meter.receive_ticks += sending.transmit_ticks
             parent.meter.processor_c += self._frame_c
             node.hand_over(parent, piece, whole, now)
         return fate

@@ -1,5 +1,6 @@
 """What 802.15.4's two ways of sharing a channel have in common: path loss, noise and captures."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,6 +23,11 @@ _REFERENCE_LOSS_DB = 46.68
 _SENSITIVITY_SNR_DB = 0.4
 
 
+@lru_cache(maxsize=4096)  # a link has the same ratio for every frame, and its frames have few lengths
+def _survival_in_noise(snr: float, duration_ticks: int) -> float:
+    return oqpsk.survival(snr, duration_ticks) if snr > oqpsk.LOCK_SINR else 0.0
+
+
 class Ieee802154Radio(Radio):
     keys = LOSS_KEYS | PATH_LOSS_KEYS | network_keys("mac ack retries noise")
     pcap_type: ClassVar[type[Pcap]] = Pcap
@@ -38,6 +44,7 @@ class Ieee802154Radio(Radio):
             noise_dbm = receiver.sensitivity_dbm - _SENSITIVITY_SNR_DB
         self.weakest_mw = self._noise_mw = milliwatts(noise_dbm)
         self._has_hazards = has_hazards(site)
+        self._ack = self.settings.ack
         self._retries = self.settings.retries if self.settings.ack else 0
         self._links = site.links
         # A trace's delivery ratios have the noise in them already.
@@ -65,8 +72,7 @@ class Ieee802154Radio(Radio):
         return chance
 
     def _noise_survival(self, sender: int, receiver: int, start: int, end: int) -> float:
-        snr = self._links.power_mw(sender, receiver, start) / self._noise_mw
-        return oqpsk.survival(snr, end - start) if snr > oqpsk.LOCK_SINR else 0.0
+        return _survival_in_noise(self._links.power_mw(sender, receiver, start) / self._noise_mw, end - start)
 
     def _is_sure(self, sender: int, receiver: int) -> bool:
         """Whether a link between live nodes never loses a frame that has the air to itself."""
@@ -75,11 +81,10 @@ class Ieee802154Radio(Radio):
         return self._links.power_mw(sender, receiver, 0) >= oqpsk.CLEAN_SINR * self._noise_mw
 
     def follow(self, load: Load, now: int) -> None:
-        # For each node, the parent that it is sure to reach, while that lives and nothing else is on the air.
-        self._sure_of = [
-            node.parent if node.parent and self._is_sure(node.index, node.parent.index) else None
-            for node in self._stations
-        ]
+        for node in self._stations:
+            node.sure_of = (
+                node.parent if node.parent and self._is_sure(node.index, node.parent.index) else None
+            )
 
     def _fate_alone(self, sender: Station, receiver: Station, start: int, end: int) -> int:
         """The fate of a transmission on an otherwise quiet channel."""

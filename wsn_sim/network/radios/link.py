@@ -12,7 +12,7 @@ from wsn_sim.network.boards import Board
 from wsn_sim.network.fates import DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
-from wsn_sim.network.meter import Usage
+from wsn_sim.network.meter import Activity, Usage
 from wsn_sim.network.radios.allowance import DAY_TICKS, Allowance, Credit
 from wsn_sim.network.radios.base import LOSS_KEYS, REROUTED, Radio, Sending, network_keys
 from wsn_sim.network.radios.delay_line import DelayLine
@@ -30,16 +30,6 @@ class _RehearsedFrame(NamedTuple):
     ready: int
     epoch_start: int
     duration: int
-
-
-class _Bill(NamedTuple):
-    """What a frame of some size takes."""
-
-    padded_bytes: int
-    duration: int
-    air_bits: int
-    processor_c: float
-    price: float
 
 
 class _Rehearsal(NamedTuple):
@@ -156,18 +146,13 @@ class LinkRadio(Radio):
 
     def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
         super().start(stations, hazards)
-        self._bill = cache(self._bill_for)
+        self._sending = cache(self._sending_of)
         self._lines = [DelayLine(node, self.delay_ticks) for node in stations] if self.delay_ticks else []
         self._credits = [Credit(self._allowance) for _ in stations] if self._allowance else []
 
-    def _bill_for(self, size: int) -> _Bill:
-        return _Bill(
-            padded_bytes=self._service.padded_bytes(size),
-            duration=self._duration(size),
-            air_bits=8 * self._service.air_bytes(size),
-            processor_c=self._frame_c + size * self._byte_c,
-            price=self._service.price(size),
-        )
+    def _sending_of(self, size: int) -> Activity:
+        on_air = Activity.of_frame(self._duration(size), 8 * self._service.air_bytes(size))
+        return on_air + self._handling(size) + Activity(paid=self._service.price(size))
 
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         if self._credits:
@@ -178,15 +163,14 @@ class LinkRadio(Radio):
                 if node.parent is not parent:
                     return REROUTED
             credit.spend(1, now)
-        bill = self._bill(len(piece.data))
+        size = len(piece.data)
+        sending = self._sending(size)
         if self.pads_frames:
-            padded = piece.data.ljust(bill.padded_bytes, b"\0")
+            padded = piece.data.ljust(self._service.padded_bytes(size), b"\0")
             piece = Frame((), padded, piece.payload_bits, piece.stated, piece.limit_bytes)
-        duration = bill.duration
+        duration = sending.transmit_ticks
         end = now + duration
-        node.meter.count_frame(end, duration, bill.air_bits, piece.payload_bits)
-        node.meter.processor_c += bill.processor_c
-        node.meter.paid += bill.price
+        node.meter.count_frame(sending, end, piece.payload_bits)
         if now > node.free_at or now == 0:
             node.meter.idle_ticks += self._wake_ticks
         node.free_at = end

@@ -1,6 +1,7 @@
 """LoRaWAN class A uplinks: one hop to the gateway, unconfirmed, within the limits of a region."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from wsn_sim.errors import InputError
 from wsn_sim.network.boards import BOARDS, Board
@@ -8,7 +9,7 @@ from wsn_sim.network.fates import DELIVERED
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.links import milliwatts
 from wsn_sim.network.load import Load
-from wsn_sim.network.meter import Usage
+from wsn_sim.network.meter import Activity, Usage
 from wsn_sim.network.radios.allowance import DAY_TICKS, HOUR_TICKS, Allowance, Credit
 from wsn_sim.network.radios.base import LOSS_KEYS, PATH_LOSS_KEYS, Radio, Sending, network_keys
 from wsn_sim.network.radios.gateway import SENSITIVITY_DBM, Gateway
@@ -196,16 +197,20 @@ class LoraRadio(Radio):
         self._gateway = Gateway(self.settings)
         self._counters = [0] * len(stations)
         self._credits = [[Credit(allowance) for allowance in self._allowances] for _ in stations]
-        # A node wakes for the frame, and for each window.
-        self._waking_ticks = self._wake_ticks * (3 if self.settings.receive_windows else 1)
+        self._sending = cache(self._sending_of)
         stations[self.site.deployment.sink].meter.listen(0, always=True)
+
+    def _sending_of(self, factor: int, size: int) -> Activity:
+        # A node wakes for the frame, and for each window.
+        waking = Activity(idle_ticks=self._wake_ticks * (3 if self.settings.receive_windows else 1))
+        return Activity.of_frame(air_ticks(factor, size), 8 * size) + self._handling(size) + waking
 
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         index = node.index
         meter = node.meter
         factor = self._factors[index]
-        size = LORAWAN_BYTES + len(piece.data)
-        duration = air_ticks(factor, size)
+        sending = self._sending(factor, LORAWAN_BYTES + len(piece.data))
+        duration = sending.transmit_ticks
         start = max(now, node.free_at)
         for credit in self._credits[index]:
             start = credit.wait_for(duration, start)
@@ -217,9 +222,7 @@ class LoraRadio(Radio):
         node.free_at = end + self._windows_close_ticks
         piece.counter = self._counters[index] % FRAME_COUNTS
         self._counters[index] += 1
-        meter.count_frame(end, duration, 8 * size, piece.payload_bits)
-        meter.processor_c += self._frame_c + size * self._byte_c
-        meter.idle_ticks += self._waking_ticks
+        meter.count_frame(sending, end, piece.payload_bits)
         channel = int(node.rng.random() * self._channels)
         reception = self._gateway.begin(channel, factor, self._powers_mw[index], start, end)
         if node.env.peek() <= end:

@@ -1,13 +1,15 @@
 """IEEE 802.15.4 TSCH: frames go in scheduled slots, and radios sleep outside them. It is `mac = "tdma"`."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from wsn_sim.network.fates import DELIVERED, LOST_ON_LINK
 from wsn_sim.network.hazards import Hazards
 from wsn_sim.network.load import Load
+from wsn_sim.network.meter import Activity
 from wsn_sim.network.radios.base import REROUTED, Sending, network_keys
 from wsn_sim.network.radios.ieee802154 import Ieee802154Radio
 from wsn_sim.network.radios.oqpsk import BYTE_TICKS
@@ -33,6 +35,14 @@ from wsn_sim.wire import Frame
 _LEAST_SUCCESS = 0.01
 # A link is said to lack slots only if it needs this many times what it has.
 _NOTICEABLY_MORE = 1.01
+
+
+@dataclass(frozen=True, slots=True)
+class _Exchange:
+    """What one try takes at each end of its link."""
+
+    sending: Activity
+    receiving: Activity
 
 
 class TschRadio(Ieee802154Radio):
@@ -136,6 +146,18 @@ class TschRadio(Ieee802154Radio):
     def start(self, stations: Sequence[Station], hazards: Hazards) -> None:
         super().start(stations, hazards)
         self._upkeep = TschUpkeep(self.site, self._slot, stations)
+        self._exchange = cache(self._exchange_of)
+
+    def _exchange_of(self, air_bytes: int, is_retry: bool, is_answered: bool) -> _Exchange:
+        sending = Activity.of_frame(air_bytes * BYTE_TICKS, 8 * air_bytes, is_retry) + self._slot.sending(
+            air_bytes
+        )
+        receiving = self._slot.receiving(air_bytes)
+        if self._ack:
+            sending += self._slot.waiting_for_ack(comes=is_answered)
+        if is_answered:
+            receiving += self._slot.answering + Activity(transmit_ticks=ACK_TICKS, ack_bits=8 * ACK_BYTES)
+        return _Exchange(sending, receiving)
 
     def follow(self, load: Load, now: int) -> None:
         super().follow(load, now)
@@ -143,7 +165,7 @@ class TschRadio(Ieee802154Radio):
 
     def release_tick(self, node: Station, epoch: int, now: int) -> int:
         turn = self._turns.get(node.index)
-        return now if turn is None else turn.first_tick + turn.begun_before(now) * turn.every_ticks
+        return now if turn is None else turn.next_from(now)
 
     def _next_slot(self, node: Station, turn: Recurrence, now: int) -> tuple[int, int]:
         """The start of the next slot in which the node's parent listens, and its number in the turn."""
@@ -151,7 +173,7 @@ class TschRadio(Ieee802154Radio):
             number = (node.free_at - turn.first_tick) % turn.every_ticks // self._slot.ticks
             if 0 < number < turn.slots:
                 return node.free_at, number
-        return turn.first_tick + turn.begun_before(max(now, node.free_at)) * turn.every_ticks, 0
+        return turn.next_from(max(now, node.free_at)), 0
 
     def send(self, node: Station, parent: Station, piece: Frame, whole: Frame | None, now: int) -> Sending:
         air_bytes = OVERHEAD_BYTES + len(piece.data)
@@ -170,48 +192,45 @@ class TschRadio(Ieee802154Radio):
                 continue
 
             node.free_at = slot_start + self._slot.ticks
-            node.meter.count_frame(now, now - start, 8 * air_bytes, piece.payload_bits, retry)
-            self._bill_slot(node, parent, air_bytes, slot_start, number, turn)
+            if number == 0:
+                self._upkeep.use_turn(node, slot_start)
+            if self._tries[node.index] and turn.slots > 1:
+                self._bill_staying(parent, number, turn)
+            sure = node.sure_of is parent and parent.died_at is None
+            outcome = DELIVERED if sure else self._fate_alone(node, parent, start, now)
+            is_answered = self._ack and outcome == DELIVERED
+            exchange = self._exchange(air_bytes, retry > 0, is_answered)
+            node.meter.count_frame(exchange.sending, now, piece.payload_bits)
             if self._pcap is not None:
                 self._pcap.data(start, node.index, parent.index, piece.data, retry)
-            sure = self._sure_of[node.index] is parent and parent.died_at is None
-            outcome = DELIVERED if sure else self._fate_alone(node, parent, start, now)
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
                     node.hand_over(parent, piece, whole, now)
-            if self.settings.ack and self._is_acknowledged(node, parent, outcome, now, sure):
+            if not is_answered:
+                parent.meter.counts[exchange.receiving] += 1
+            elif self._ack_arrives(node, parent, exchange, now, sure):
                 self._upkeep.synchronise(node, slot_start)
                 break
             retry += 1
         return fate
 
-    def _bill_slot(
-        self, node: Station, parent: Station, air_bytes: int, slot_start: int, number: int, turn: Recurrence
-    ) -> None:
+    def _bill_staying(self, parent: Station, number: int, turn: Recurrence) -> None:
         """A frame says whether another follows. But a parent whose ACK may be lost must stay in any case.
 
         It then listens in vain in the slot after the last that is used, if the turn has one.
         """
-        self._slot.bill_sending(node.meter, air_bytes)
-        self._slot.bill_receiving(parent.meter, air_bytes)
         if number == 0:
-            self._upkeep.use_turn(node, slot_start)
-        if self._tries[node.index] and turn.slots > 1:
-            if number == 0:
-                self._slot.bill_hearing_nothing(parent.meter)
-            elif number == turn.slots - 1:  # every slot was used after all
-                self._slot.bill_hearing_nothing(parent.meter, count=-1)
+            parent.meter.counts[self._slot.hearing_nothing] += 1
+        elif number == turn.slots - 1:  # every slot was used after all
+            parent.meter.counts[self._slot.hearing_nothing] -= 1
 
-    def _is_acknowledged(
-        self, node: Station, parent: Station, outcome: int, frame_end: int, sure: bool
+    def _ack_arrives(
+        self, node: Station, parent: Station, exchange: _Exchange, frame_end: int, sure: bool
     ) -> bool:
-        self._slot.bill_waiting_for_ack(node.meter, comes=outcome == DELIVERED)
-        if outcome != DELIVERED:
-            return False
         start = frame_end + ACK_DELAY_TICKS
-        self._slot.bill_answering(parent.meter)
-        parent.meter.count_ack(start + ACK_TICKS, ACK_TICKS, 8 * ACK_BYTES)
+        end = start + ACK_TICKS
+        parent.meter.count_ack(exchange.receiving, end)
         if self._pcap is not None:
             self._pcap.ack(start, node.index)
-        return sure or self._fate_alone(parent, node, start, start + ACK_TICKS) == DELIVERED
+        return sure or self._fate_alone(parent, node, start, end) == DELIVERED

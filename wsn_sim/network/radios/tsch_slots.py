@@ -1,7 +1,7 @@
 """What happens within a TSCH slot, with Contiki-NG's timings, and what each kind of slot costs."""
 
 from wsn_sim.network.boards import Board
-from wsn_sim.network.meter import Meter
+from wsn_sim.network.meter import Activity
 from wsn_sim.network.radios import oqpsk
 from wsn_sim.units import ticks
 
@@ -23,7 +23,7 @@ _FRAME_OFFSET_TICKS = 2_120_000
 class Slot:
     """The receiver listens from half a guard before the frame is due. A long guard lengthens the slot.
 
-    Each `bill` method adds `count` slots to a meter, all but the time on air.
+    Its activities are the parts of a slot, all but the time on air.
     """
 
     def __init__(self, guard_ticks: int, board: Board) -> None:
@@ -33,26 +33,25 @@ class Slot:
         self.ticks = _SLOT_TICKS + 2 * (self.frame_offset_ticks - _FRAME_OFFSET_TICKS)
         self._before_sending_ticks = ticks(board.wake_s) + self.frame_offset_ticks
         self._before_listening_ticks = self._before_sending_ticks - guard_ticks // 2
+        self.hearing_nothing = Activity(
+            idle_ticks=self._before_listening_ticks, receive_ticks=guard_ticks, processor_c=board.listen_c
+        )
+        self.answering = Activity(idle_ticks=ACK_DELAY_TICKS, processor_c=board.ack_c)
 
-    def bill_sending(self, meter: Meter, air_bytes: int, count: int = 1) -> None:
-        meter.idle_ticks += count * self._before_sending_ticks
-        meter.processor_c += count * (self._board.frame_c + air_bytes * self._board.byte_c)
+    def sending(self, air_bytes: int) -> Activity:
+        processor_c = self._board.frame_c + air_bytes * self._board.byte_c
+        return Activity(idle_ticks=self._before_sending_ticks, processor_c=processor_c)
 
-    def bill_waiting_for_ack(self, meter: Meter, comes: bool, count: int = 1) -> None:
-        meter.idle_ticks += count * (ACK_DELAY_TICKS - _ACK_WAIT_TICKS // 2)
-        meter.receive_ticks += count * (_ACK_WAIT_TICKS // 2 + ACK_TICKS if comes else _ACK_WAIT_TICKS)
-        meter.processor_c += count * self._board.ack_c
+    def waiting_for_ack(self, comes: bool) -> Activity:
+        return Activity(
+            idle_ticks=ACK_DELAY_TICKS - _ACK_WAIT_TICKS // 2,
+            receive_ticks=_ACK_WAIT_TICKS // 2 + ACK_TICKS if comes else _ACK_WAIT_TICKS,
+            processor_c=self._board.ack_c,
+        )
 
-    def bill_receiving(self, meter: Meter, air_bytes: int, count: int = 1) -> None:
-        meter.idle_ticks += count * self._before_listening_ticks
-        meter.receive_ticks += count * (self._guard_ticks // 2 + air_bytes * oqpsk.BYTE_TICKS)
-        meter.processor_c += count * self._board.frame_c
-
-    def bill_answering(self, meter: Meter, count: int = 1) -> None:
-        meter.idle_ticks += count * ACK_DELAY_TICKS
-        meter.processor_c += count * self._board.ack_c
-
-    def bill_hearing_nothing(self, meter: Meter, count: int = 1) -> None:
-        meter.idle_ticks += count * self._before_listening_ticks
-        meter.receive_ticks += count * self._guard_ticks
-        meter.processor_c += count * self._board.listen_c
+    def receiving(self, air_bytes: int) -> Activity:
+        return Activity(
+            idle_ticks=self._before_listening_ticks,
+            receive_ticks=self._guard_ticks // 2 + air_bytes * oqpsk.BYTE_TICKS,
+            processor_c=self._board.frame_c,
+        )

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from wsn_sim.network.meter import Activity
 from wsn_sim.network.radios.oqpsk import BYTE_TICKS
 from wsn_sim.network.radios.tsch_slots import ACK_BYTES, BEACON_BYTES, KEEP_ALIVE_BYTES, Slot
 from wsn_sim.network.site import Site
 from wsn_sim.network.station import Station
-from wsn_sim.units import divide_up, ticks
+from wsn_sim.units import ticks
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,13 @@ class Recurrence:
     slots: int
 
     def begun_before(self, tick: int) -> int:
-        return divide_up(tick - self.first_tick, self.every_ticks) if tick > self.first_tick else 0
+        return -((self.first_tick - tick) // self.every_ticks) if tick > self.first_tick else 0
+
+    def next_from(self, tick: int) -> int:
+        """The start of the first turn at or after this tick."""
+        return (
+            tick + (self.first_tick - tick) % self.every_ticks if tick > self.first_tick else self.first_tick
+        )
 
 
 @dataclass(slots=True)
@@ -36,7 +43,16 @@ class _Uplink:
 
 class TschUpkeep:
     def __init__(self, site: Site, slot: Slot, stations: Sequence[Station]) -> None:
-        self._slot = slot
+        self._hearing_nothing = slot.hearing_nothing
+        self._beacon = slot.sending(BEACON_BYTES) + _on_air(BEACON_BYTES, frames=1)
+        self._keep_alive = (
+            slot.sending(KEEP_ALIVE_BYTES)
+            + _on_air(KEEP_ALIVE_BYTES, frames=1)
+            + slot.waiting_for_ack(comes=True)
+        )
+        self._keep_alive_answer = (
+            slot.receiving(KEEP_ALIVE_BYTES) + slot.answering + _on_air(ACK_BYTES, frames=0)
+        )
         self._stations = stations
         self._billed_until = site.timing.epochs_end_ticks
         self._beacon_ticks = ticks(site.spec.network.beacon_period)
@@ -82,8 +98,7 @@ class TschUpkeep:
             beacons = due - self._beacons_due[node.index]
             self._beacons_due[node.index] = due
             if node.index in self._uplinks or self._downlinks[node.index]:
-                self._slot.bill_sending(node.meter, BEACON_BYTES, beacons)
-                _transmit(node, beacons, beacons * BEACON_BYTES)
+                node.meter.counts[self._beacon] += beacons
         if node.index in self._uplinks:
             self._bill_link(self._uplinks[node.index], until)
         for link in self._downlinks[node.index]:
@@ -99,7 +114,7 @@ class TschUpkeep:
             link.turns_billed += keep_alives
         silent_turns = turn.begun_before(until) - link.turns_billed
         if silent_turns > 0:
-            self._slot.bill_hearing_nothing(link.parent.meter, silent_turns)
+            link.parent.meter.counts[self._hearing_nothing] += silent_turns
             link.turns_billed += silent_turns
 
     def _bill_keep_alives(self, link: _Uplink, until: int) -> int:
@@ -112,15 +127,10 @@ class TschUpkeep:
             return 0
         count = (silence - 1) // self._keep_alive_ticks
         self._synchronised_at[node.index] += count * self._keep_alive_ticks
-        slot = self._slot
-        slot.bill_sending(node.meter, KEEP_ALIVE_BYTES, count)
-        slot.bill_waiting_for_ack(node.meter, True, count)
-        _transmit(node, count, count * KEEP_ALIVE_BYTES)
-        slot.bill_receiving(link.parent.meter, KEEP_ALIVE_BYTES, count)
-        slot.bill_answering(link.parent.meter, count)
-        _transmit(link.parent, 0, count * ACK_BYTES)
+        node.meter.counts[self._keep_alive] += count
+        link.parent.meter.counts[self._keep_alive_answer] += count
         return count
 
 
-def _transmit(node: Station, frames: int, air_bytes: int) -> None:
-    node.meter.count_upkeep(frames, air_bytes * BYTE_TICKS, 8 * air_bytes)
+def _on_air(air_bytes: int, frames: int) -> Activity:
+    return Activity(transmit_ticks=air_bytes * BYTE_TICKS, upkeep_frames=frames, upkeep_bits=8 * air_bytes)
