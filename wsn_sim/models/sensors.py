@@ -125,14 +125,21 @@ class SensorBank:
 
     def sample(self, states: Ints, rng: np.random.Generator, sensors: Ints | slice = slice(None)) -> Ints:
         """Readings (n, K, W) given each epoch's state (n, 1), or each sensor's own (n, K)."""
-        channels = self.channels[sensors]
-        _, state_count, symbol_count = self.cumulative.shape
-        rows = np.maximum(channels, 0) * state_count + states[..., None]
-        symbols = np.zeros(rows.shape, np.int32)
-        tables = kernel_input(self.cumulative.reshape(-1, symbol_count))
-        _bisect(tables, rows.ravel(), rng.random(rows.size), symbols.ravel())
-        symbols[:, channels < 0] = MISSING
+        channels = kernel_input(self.channels[sensors])
+        shape = len(states), len(channels)
+        symbols = np.empty((*shape, self.window), np.int32)
+        states = kernel_input(np.broadcast_to(states, shape), np.int64)
+        tables = kernel_input(self.cumulative), kernel_input(self._guides)
+        _draw(*tables, channels, states, rng.random(symbols.shape), symbols)
         return symbols
+
+    @cached_property
+    def _guides(self) -> Ints:
+        """(C, S, G): the reading that a draw of g / G gives. G is a power of two, so that is exact."""
+        channels, states, symbols = self.cumulative.shape
+        guides = np.empty((channels, states, 1 << symbols.bit_length() - 1), np.int32)
+        _fill_guides(kernel_input(self.cumulative), guides)
+        return guides
 
     def evidence(self, readings: Ints, site_of: Ints) -> Floats:
         """The log-likelihood (n, sites, S) of every reading (n, K, W), each added to its sensor's site."""
@@ -182,12 +189,33 @@ def _add_rows(table: Floats, offsets: Ints, site_of: Ints, symbols: Ints, totals
 
 
 @compiled
-def _bisect(cumulative_rows: Floats, rows: Ints, uniforms: Floats, found: Ints) -> None:
-    """Many draws a step at a time: each alone would stall on a branch that cannot be predicted."""
-    for start in range(0, len(rows), 64):
-        span = cumulative_rows.shape[1]
-        while span > 1:
-            half = span >> 1
-            for i in range(start, min(start + 64, len(rows))):
-                found[i] += half * (cumulative_rows[rows[i], found[i] + half - 1] <= uniforms[i])
-            span -= half
+def _fill_guides(cumulative: Floats, guides: Ints) -> None:
+    channels, states, count = guides.shape
+    for channel in range(channels):
+        for state in range(states):
+            symbol = 0
+            for guide in range(count):
+                while cumulative[channel, state, symbol] <= guide / count:
+                    symbol += 1
+                guides[channel, state, guide] = symbol
+
+
+@compiled
+def _draw(
+    cumulative: Floats, guides: Ints, channels: Ints, states: Ints, uniforms: Floats, symbols: Ints
+) -> None:
+    """Inverts each running sum, searching on from a guide (Chen and Asau, 1974)."""
+    for t in range(len(symbols)):
+        for sensor in range(symbols.shape[1]):
+            state = states[t, sensor]
+            for slot in range(symbols.shape[2]):
+                channel = channels[sensor, slot]
+                symbol = MISSING
+                if channel >= 0:
+                    uniform = uniforms[t, sensor, slot]
+                    symbol = guides[channel, state, int(uniform * guides.shape[2])]
+                    # Half of the draws take this first step, so a branch here could not be predicted.
+                    symbol += cumulative[channel, state, symbol] <= uniform
+                    while cumulative[channel, state, symbol] <= uniform:
+                        symbol += 1
+                symbols[t, sensor, slot] = symbol

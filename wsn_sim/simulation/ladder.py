@@ -18,7 +18,9 @@ from wsn_sim.simulation.setup import Setup, set_up, topology_of, with_design
 from wsn_sim.simulation.world import Truth
 from wsn_sim.threads import one_thread
 
-_MOST_MESSAGES = 2**18
+# Raw readings are simulated for the ladder's epochs too, at a cost for each hop of each message.
+_MOST_HOPS = 2**18
+_FEWEST_EPOCHS = 24
 _REFERENCE_FIGURES = (
     "information_lost",
     "kl_mean",
@@ -37,7 +39,8 @@ _REFERENCE_FIGURES = (
 def ladder_epochs(setup: Setup) -> int:
     """A long run's ladder covers only its start: the warm-up, and some epochs after it."""
     model = setup.world.model
-    affordable = min(model.hidden.sample_epochs, max(_MOST_MESSAGES // model.sensors.count, 8))
+    hops = sum(max(each, 1) for each in setup.plan.topology.routes.hops[: model.sensors.count])
+    affordable = min(model.hidden.sample_epochs, max(_MOST_HOPS // hops, _FEWEST_EPOCHS))
     return min(setup.world.epochs, setup.warmup_epochs + affordable)
 
 
