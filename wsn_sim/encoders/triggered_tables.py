@@ -34,6 +34,7 @@ _RANGE_MARGIN = 0.1  # of an axis's range on the rehearsal, at each end
 # Of a heartbeat. A longer lease would only drop the evidence of a node whose heartbeat was lost.
 _LEAST_LEASE = 1 / 3
 _MOST_LEASE = 0.8
+_LEASE_POWER = 0.7  # of how often the state is favoured
 
 
 class TableMaker:
@@ -85,9 +86,9 @@ class TableMaker:
 
     @property
     def favoured_shares(self) -> Floats:
-        """(S,): the share of epochs in which the sensor's evidence favours each state."""
-        favoured = self._evidence.argmax(axis=1)
-        return np.bincount(favoured, minlength=self._sensor.states) / len(favoured)
+        """(S,): the share of epochs in which each state's evidence is nearer the best than the worst."""
+        middle = (self._evidence.max(axis=1) + self._evidence.min(axis=1)) / 2
+        return (self._evidence >= middle[:, None]).mean(axis=0)
 
     def _listing(self, slot_logs: list[Floats], bits: int) -> Listing:
         for_belief = min(self._most_rank * _USUAL_CELL_BITS, int(_BELIEF_SHARE * bits))
@@ -140,7 +141,7 @@ def with_leases(scheme: Triggered, favoured_shares: Floats, usual_heartbeat: flo
     is protection enough, and shortens no lease.
     """
     heartbeat = scheme.pacing.heartbeat_epochs
-    shares = np.maximum(np.cbrt(favoured_shares / favoured_shares.max()), _LEAST_LEASE)
+    shares = np.maximum((favoured_shares / favoured_shares.max()) ** _LEASE_POWER, _LEAST_LEASE)
     stays = _FORGETTING * CERTAIN / scheme.mirror.chain.leave
     epochs = np.maximum(shares * np.clip(usual_heartbeat, heartbeat, NEVER), stays)
     whole_samples = np.ceil(epochs / scheme.every) * scheme.every
