@@ -1,12 +1,16 @@
 """Frames against information lost for the schemes that send only news: the figures of docs/news.md.
 
-WSN_SIM_ROOM and WSN_SIM_OFFICE may name the replay scenarios that the page describes.
+WSN_SIM_DATA may name a folder with the public logs that the page describes.
 """
 
 import os
+import tempfile
 from collections.abc import Iterator
+from functools import reduce
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import wsn_sim
 from wsn_sim.simulation.engine import simulate
@@ -95,6 +99,64 @@ def on_a_log(name: str, scenario: wsn_sim.Scenario) -> Iterator[dict[str, str]]:
     )
 
 
+def room(data: Path, out: Path) -> wsn_sim.Scenario:
+    fitted = wsn_sim.fit(
+        data / "room-occupancy/Occupancy_Estimation.csv",
+        state="Room_Occupancy_Count",
+        time="Date,Time",
+        node={f"S{number}": f"S{number}_*" for number in range(1, 8)},
+        test_from="2018-01-01",
+        out=out / "room",
+    )
+    return wsn_sim.Scenario.load(fitted.scenario_path)
+
+
+def office(data: Path, out: Path) -> wsn_sim.Scenario:
+    folder = data / "office-occupancy"
+    fitted = wsn_sim.fit(
+        folder / "datatraining.txt",
+        test=folder / "datatest.txt",
+        state="Occupancy",
+        time="date",
+        out=out / "office",
+    )
+    return wsn_sim.Scenario.load(fitted.scenario_path)
+
+
+def floor(data: Path, out: Path, column: str) -> wsn_sim.Scenario:
+    """Five rooms, labelled by rule: the state is the set of those whose `column` is above its mean."""
+    rooms = ("510", "552", "554", "556", "558")
+    logs = [
+        pl.read_csv(data / f"building/{name}.csv", infer_schema_length=None).select(
+            "timestamp", pl.exclude("timestamp").name.prefix(f"r{name}_")
+        )
+        for name in rooms
+    ]
+    readings = [pl.col(f"r{name}_{column}") for name in rooms]
+    are_high = [(each > each.mean()).cast(int).rolling_median(15, center=True) for each in readings]
+    state = sum(2**place * is_high.fill_null(0).cast(int) for place, is_high in enumerate(are_high))
+    log = reduce(lambda left, right: left.join(right, on="timestamp"), logs).drop_nulls()
+    fitted = wsn_sim.fit(
+        log.with_columns(state=state),
+        state="state",
+        time="timestamp",
+        node={name: f"r{name}_*" for name in rooms},
+        out=out / column,
+    )
+    return wsn_sim.Scenario.load(fitted.scenario_path)
+
+
+def with_many_states(name: str, scenario: wsn_sim.Scenario) -> Iterator[dict[str, str]]:
+    states = set_up(scenario).world.model.hidden.states
+    for cap in (0.008, 0.016):
+        ours, on_change = (
+            figures(scenario, {"encoder.scheme": scheme, "encoder.send_fraction": cap})
+            for scheme in ("auto", "on_change")
+        )
+        what = f"{name}, {states} states, cap {cap}"
+        yield row(what, described(ours), f"on_change: {described(on_change)}", "3% at 0.8%")
+
+
 def slow(seed: int) -> wsn_sim.Scenario:
     """A state that changes about once in 250 epochs, seen through 8 sensors' weak readings."""
     rng = np.random.default_rng(seed)
@@ -112,9 +174,13 @@ def measure() -> list[dict[str, str]]:
         frames, losses = ([run[name] for run in runs] for name in ("frame_share", "information_lost"))
         ours = f"at most {max(frames):.2%} of frames, {min(losses):.1%} to {max(losses):.1%} lost"
         rows.append(row(f"slow chain, cap {cap}", ours, target="5% lost"))
-    for name in ("room", "office"):
-        if path := os.environ.get(f"WSN_SIM_{name.upper()}"):
-            rows += on_a_log(name, wsn_sim.Scenario.load(path))
+    if data := os.environ.get("WSN_SIM_DATA"):
+        with tempfile.TemporaryDirectory() as out:
+            folders = Path(data), Path(out)
+            rows += on_a_log("room", room(*folders))
+            rows += on_a_log("office", office(*folders))
+            for column in ("light", "pir"):
+                rows += with_many_states(f"rooms by {column}", floor(*folders, column))
     return rows
 
 
