@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from tests.thesis_chains import (
     AWKWARD,
@@ -233,7 +233,6 @@ def test_error_is_the_mean_over_the_runs_horizons(design, name):
 def test_a_long_run_needs_few_bases(name, most):
     link = design_link(CHAINS[name], design="multi-index", horizon=3, weights=[0, 1, 3], epochs=10**12)
     assert len(np.unique(link.basis_numbers(np.r_[0:3000, 10**12 - 3000 : 10**12]))) <= most
-    assert_array_equal(link.prediction_weights(np.arange(2, 6)), [0.75, 0, 0.25, 0.75])
 
 
 def test_a_schedule_that_never_settles_is_sampled_fairly():

@@ -93,11 +93,6 @@ class LinkDesign:
         kind, position = divmod(int(number), self.horizon)
         return (self._spectra(kind)[position] if self.index_specific else self._shared).vectors
 
-    def prediction_weights(self, epochs: Ints) -> Floats:
-        """γ of the estimate made after each epoch. An index-free design serves them all alike."""
-        positions = np.asarray(epochs, np.int64) % self.horizon
-        return self.gamma[positions] if self.index_specific else np.ones(positions.shape)
-
     def matrices(self, rank: int, epochs: int | None = None) -> tuple[Floats, Floats, Floats]:
         """H (r, S), G (S, r) and F (S, S).
 

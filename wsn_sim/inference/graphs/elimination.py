@@ -46,15 +46,13 @@ class Elimination:
         _refuse_unless_fits(order, max_bytes)
         self.graph = graph
         self.cliques = _cliques(graph, order.variables)
-        self._batch = max(
-            1,
-            min(
-                BATCH_ENTRIES // max(order.total_entries, 1), CACHED_ENTRIES // max(order.largest_entries, 1)
-            ),
-        )
+        in_memory = BATCH_ENTRIES // max(order.total_entries, 1)
+        in_cache = CACHED_ENTRIES // max(order.largest_entries, 1)
+        self._batch = min(in_memory, in_cache)
 
     def log_partition(self) -> float:
-        return float(self._inward(self.graph.log_unary[None], _sum_out)[1][0])
+        _, log_totals = self._inward(self.graph.log_unary[None], _sum_out)
+        return float(log_totals[0])
 
     def marginals(self, log_unary: Floats) -> tuple[Floats, Floats]:
         """Probabilities (n, states) and log Z (n,). Where log Z is -inf the probabilities mean nothing."""

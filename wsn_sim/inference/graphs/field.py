@@ -60,9 +60,8 @@ class PairwiseField:
         is_tree = len(leaves_first(graph)) == len(graph.sizes)
         cheap_entries = ENTRIES_PER_PAIR_ENTRY * sum(table.size for table in graph.log_tables)
         eliminable = is_tree or order.total_entries <= SAMPLING_ENTRIES
-        self.exact: bool = is_tree or (
-            eliminable and order.total_entries <= max(EPOCH_ENTRIES, cheap_entries)
-        )
+        is_cheap = order.total_entries <= max(EPOCH_ENTRIES, cheap_entries)
+        self.exact: bool = is_tree or (eliminable and is_cheap)
         self.method: Method = "loopy belief propagation"
         if self.exact:
             self.method = "tree sum-product" if is_tree else "variable elimination"
@@ -92,7 +91,10 @@ class PairwiseField:
                 flat, log_partition = self._elimination.marginals(log_unary)
                 impossible[rows] = log_partition == -np.inf
             else:
-                flat, converged[rows], impossible[rows], _ = self._propagation.marginals(log_unary)
+                propagated = self._propagation.marginals(log_unary)
+                flat = propagated.beliefs
+                converged[rows] = propagated.converged
+                impossible[rows] = propagated.impossible
             probabilities[rows] = flat.reshape(-1, *self._shape)
         if impossible.any():
             probabilities[impossible] = self._prior.probabilities

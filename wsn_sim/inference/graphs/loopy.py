@@ -1,6 +1,7 @@
 """Damped loopy belief propagation on logarithms, one row of evidence at a time."""
 
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from wsn_sim.inference.graphs.wiring import Wiring, factor_message, level, wire
 # Round a loop of hard constraints a message can fall without end; overflow would turn it into a false zero.
 LOWEST_MESSAGE = -1e100
 ROUNDING = 1e-14  # relative change in a log message that is only floating-point noise
+
+
+class Propagated(NamedTuple):
+    beliefs: Floats  # (n, states)
+    converged: Bools  # (n,)
+    impossible: Bools  # (n,): shown to have no configuration of positive weight
+    sweeps: Ints  # (n,)
 
 
 class Propagation:
@@ -34,8 +42,7 @@ class Propagation:
         self._damping = np.zeros(len(graph.sizes))
         self._damping[core] = damping
 
-    def marginals(self, log_unary: Floats) -> tuple[Floats, Bools, Bools, Ints]:
-        """Beliefs (n, states); then, each (n,): converged, shown to be impossible, and sweeps made."""
+    def marginals(self, log_unary: Floats) -> Propagated:
         n = len(log_unary)
         starts = self.wiring.state_start[:-1]
         sizes = np.diff(self.wiring.state_start)
@@ -51,7 +58,7 @@ class Propagation:
                 converged[row] = settled and outcome == FOUND
                 weights = np.exp(log_beliefs)
                 beliefs[row] = weights / np.repeat(np.add.reduceat(weights, starts), sizes)
-        return beliefs, converged, impossible, sweeps
+        return Propagated(beliefs, converged, impossible, sweeps)
 
     def most_probable(self, log_unary: Floats) -> tuple[Ints, Bools]:
         """Max-product's configurations (n, variables), and whether each has positive weight."""
@@ -173,9 +180,8 @@ def _decode(wiring: Wiring, log_unary: Floats, to_factor: Floats, log_beliefs: F
         start, stop = wiring.state_start[variable], wiring.state_start[variable + 1]
         ports = wiring.ports[wiring.port_start[variable] : wiring.port_start[variable + 1]]
         for port in ports:
-            for state in range(
-                factor_message(wiring, port, to_factor, wiring.message_start, True, work, message)
-            ):
+            size = factor_message(wiring, port, to_factor, wiring.message_start, True, work, message)
+            for state in range(size):
                 scores[start + state] += message[state]
         if scores[start:stop].max() == -np.inf:  # earlier choices clash here; the search will mend them
             for index in range(start, stop):

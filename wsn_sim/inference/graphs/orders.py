@@ -43,7 +43,7 @@ def measured_order(graph: NumberedGraph, variables: list[int]) -> Order:
         entries = math.prod(size ** (mask >> step & clique).bit_count() for size, mask in having_size.items())
         width = max(width, clique.bit_count() - 1)
         largest = max(largest, entries)
-        total = total + entries
+        total += entries
         if separator := clique - 1:
             steps_to_parent = (separator & -separator).bit_length() - 1
             inherited[step + steps_to_parent] |= separator >> steps_to_parent

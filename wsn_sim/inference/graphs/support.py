@@ -66,6 +66,7 @@ def _narrow_to_one(
     allowed_start = wiring.state_start[wiring.variable]
     work = np.empty(wiring.longest_table)
     message = np.empty(wiring.longest_table)
+    # numba takes an empty list's type from the item that is cut off.
     struck = [0][:0]
     guesses = [(0, 0, 0)][:0]  # the place in `order`, the state's index, and len(struck) before
     changed = list(range(len(order)))
@@ -122,9 +123,8 @@ def _propagate(
                 if sibling == port:
                     continue
                 struck_count = len(struck)
-                for state in range(
-                    factor_message(wiring, sibling, allowed, allowed_start, True, work, message)
-                ):
+                size = factor_message(wiring, sibling, allowed, allowed_start, True, work, message)
+                for state in range(size):
                     index = allowed_start[sibling] + state
                     if message[state] == -np.inf and allowed[index] == 0.0:
                         allowed[index] = -np.inf
