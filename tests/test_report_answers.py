@@ -25,6 +25,7 @@ def test_faults_are_said_in_the_opening_and_marked_on_every_chart_over_time():
     assert len(over_time) == page.text.count("Death of 2 nodes") == 4
     for name in over_time:
         assert page.hovers(name) == ["An outage cut off the sink from 30 s to 50 s"]
+        assert page.readout(name)["Died here"][120] == "<script> and =1+1"
         assert page.readout(name)["Nodes dead"] == [""] * 120 + ["2"] * 80
     assert [page.row(name)[-1] for name in SENSOR_NAMES[:2]] == ["died at 2 min"] * 2
     assert "Faults" not in Document(results("run")).opening
@@ -68,7 +69,7 @@ def test_the_belief_chart_of_many_states_covers_the_run(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, r"is that of n0, after [\d,]+ days, mainly because of relaying for 3 other nodes"),
+        ({}, r"is that of n0, after [\d.]+ years, mainly because of relaying for 3 other nodes"),
         ({"network.range": "200 m", "network.mac": "csma"}, "mainly because of its own traffic"),
         ({"period": "1 h", "network.range": "200 m", "network.mac": "csma"}, r"Sleep takes \d+% of it"),
         (
@@ -90,6 +91,19 @@ def test_the_first_battery_is_named_and_marked_with_its_cause(changes, expected,
     page = Document(tmp_path / "out")
     assert re.search(expected, page.opening)
     assert f"first battery: {re.search(r'that of (n.)', page.opening)[1]}" in page.text
+
+
+def test_a_relay_that_ran_flat_is_blamed_on_relaying_after_the_routes_have_left_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fork.csv").write_text(
+        "name,x,y,power\nsink,0,0,mains\nnear,5,0,battery\nspare,4,4,mains\nfar,9,0,mains\nfurther,9,1,mains\n"
+    )
+    network = {"radio": "link", "layout": "file", "nodes": "fork.csv", "range": "6.5 m"}
+    scenario = {"model": CHAIN, "epochs": 200, "network": network, "energy": {"radio_only": True}}
+    spent_j = wsn_sim.run(scenario)["energy_j"]
+    run = wsn_sim.run(scenario, "out", set={"energy.battery": f"{spent_j / 3 / 3.6 / 3} mAh"})
+    assert "near" not in run.nodes["parent"]
+    assert re.search("near ran flat.*because of relaying for other nodes", Document(run.folder).opening, re.S)
 
 
 def test_the_energy_maps_colours_span_the_living_nodes():

@@ -281,7 +281,8 @@ def test_save_chart(suffix, start, tmp_path):
 @PROPERTY
 @given(st.floats(1e-11, 1e11), st.sampled_from(["number", "percent", "seconds", "joules", "bits"]))
 def test_a_written_number_reads_back(value, name):
-    assert read_number(getattr(words, name)(value)) == near(value)
+    written = getattr(words, name)(value)
+    assert value < 1e-6 if written == "<0.0001%" else read_number(written) == near(value)
 
 
 @PROPERTY

@@ -93,6 +93,7 @@ def _costs(plan: NetworkPlan, station: Station, usage: Usage, upkeep: Upkeep) ->
         "upkeep_frames": usage.upkeep_frames,
         "frame_cost": usage.paid,
         "air_bits": usage.air_bits,
+        "carried_bits": usage.payload_bits,
         **{f"{state}_s": spent / TICKS_PER_SECOND for state, spent in states._asdict().items()},
         "off_s": off_ticks / TICKS_PER_SECOND,
         **{f"{use}_j": spent for use, spent in joules.items()},

@@ -65,9 +65,7 @@ def read_nodes(folder: Path) -> pl.DataFrame:
         if nodes["died_s"].count():
             nodes = nodes.filter(replication=0)
         placed = pl.col("role", "power", "x_m", "y_m", "floor", "parent", "hops", "scheme")
-        measured = pl.col(
-            "^messages_.*$", "^.*frames.*$", "^.*_j$", "payload_bits", "air_bits", "lifetime_days", "died_s"
-        )
+        measured = pl.col("^messages_.*$", "^.*frames.*$", "^.*_j$", "^.*_bits$", "lifetime_days", "died_s")
         return nodes.group_by("name", maintain_order=True).agg(
             placed.first(), measured.cast(pl.Float64).mean()
         )

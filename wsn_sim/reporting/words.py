@@ -12,7 +12,9 @@ Written = Callable[[float | None], str]
 NOTHING = "–"
 WHOLE_RUN = "the whole run"
 DAY_S = 86_400
+_YEAR_DAYS = 365.25
 ROUNDING = 1e-12  # a KL or a share below this is the arithmetic's own error
+NEGLIGIBLE = 1e-6  # and one below this is of no use to a reader
 _PREFIXES = {1e9: "G", 1e6: "M", 1e3: "k", 1: "", 1e-3: "m", 1e-6: "µ", 1e-9: "n"}
 
 
@@ -31,13 +33,15 @@ def number(value: float | None) -> str:
 def percent(share: float | None) -> str:
     """Nearly all is never rounded to all.
 
-    >>> [percent(share) for share in (0.0061848, 0.99993, 1, 1.31, 2e-17)]
-    ['0.618%', '99.993%', '100%', '131%', '≈0%']
+    >>> [percent(share) for share in (0.0061848, 0.99993, 1, 1.31, 7e-7, 2e-17)]
+    ['0.618%', '99.993%', '100%', '131%', '<0.0001%', '≈0%']
     """
     if share is None:
         return NOTHING
     if 0 < abs(share) < ROUNDING:
         return "≈0%"
+    if 0 < share < NEGLIGIBLE:
+        return "<0.0001%"
     if 0.999 < share < 1 - 1e-9:
         return f"{100 - float(f'{100 * (1 - share):.1g}'):.10g}%"
     return f"{number(100 * share)}%"
@@ -49,7 +53,7 @@ def with_share(written: Written, whole: float) -> Written:
 
 def loss(share: float | None) -> str:
     """What follows "lose" in a sentence."""
-    return "nothing" if share is not None and share < ROUNDING else percent(share)
+    return "nothing" if share is not None and share < ROUNDING else percent(share).replace("<", "under ")
 
 
 def _with_unit(unit: str) -> Written:
@@ -105,6 +109,15 @@ def days(value: float | None) -> str:
         if value * DAY_S >= size_s:
             return f"{number(value * DAY_S / size_s)} {unit}"
     return seconds(value * DAY_S)
+
+
+def lifespan(value_days: float) -> str:
+    """For a sentence. Tables keep to days, so that their rows can be compared.
+
+    >>> lifespan(187), lifespan(3523)
+    ('187 days', '9.65 years')
+    """
+    return counted(value_days / _YEAR_DAYS, "year") if value_days >= 2 * _YEAR_DAYS else days(value_days)
 
 
 def counted(count: float, noun: str) -> str:

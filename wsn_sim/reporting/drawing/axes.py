@@ -1,15 +1,13 @@
 """Axes: where a value lies along one, and which values are labelled."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wsn_sim.reporting.words import ROUNDING
-
-_LEAST_LOSS = 1e-6
+from wsn_sim.reporting.words import NEGLIGIBLE, ROUNDING
 
 
 @dataclass(frozen=True)
@@ -93,31 +91,46 @@ def categories(title: str, names: Sequence[str]) -> Axis:
 class LossAxis(Axis):
     """A logarithmic axis for losses, which run from rounding error to more than 1.
 
-    Losses under a millionth would squeeze the rest together, so they share a row at the foot.
+    Losses under `least_loss` would squeeze the rest together, so they share a row at the foot.
     """
 
-    least: float = 0  # the lowest tick above the foot
+    least_loss: float = 0
+    lowest_tick: float = 0  # above the foot
     foot: float = 0
 
     @classmethod
-    def over(cls, losses: Iterable[float], title: str, *, as_percent: bool) -> "LossAxis":
-        losses = list(losses)
-        negligible = [loss for loss in losses if loss < _LEAST_LOSS]
-        shown = [loss for loss in losses if loss >= _LEAST_LOSS] or [1.0]
+    def over(
+        cls, losses: Sequence[float], title: str, least_loss: float = NEGLIGIBLE, *, as_percent: bool
+    ) -> "LossAxis":
+        def written(loss: float) -> str:
+            return f"{label(100 * loss)}%" if as_percent else label(loss)
+
+        small = [loss for loss in losses if loss < least_loss]
+        shown = [loss for loss in losses if loss >= least_loss] or [1.0]
         top = math.ceil(math.log10(max(shown)) - 1e-9)
         bottom = math.floor(math.log10(min(min(shown) / 1.1, max(shown) / 10)))  # two ticks at the least
-        least = 10.0**bottom
         high = min(10.0**top, max(shown) * 2) * 1.3
-        powers = [10.0**power for power in range(bottom, top + 1)]
-        ticks = {at: f"{label(100 * at)}%" if as_percent else label(at) for at in powers if at <= high}
-        title = f"{title}, log scale"
-        if not negligible:
-            return cls(title, least, high, ticks, is_log=True, least=least, foot=least)
-        gap = (high / least) ** 0.08
-        foot = least / gap**2
-        ticks[foot] = "≈0" if max(negligible) < ROUNDING else "<0.0001%" if as_percent else "<1e-6"
-        return cls(title, foot / gap**0.7, high, ticks, is_log=True, cut=least / gap, least=least, foot=foot)
+        ticks = {at: written(at) for power in range(bottom, top + 1) if (at := 10.0**power) <= high}
+        low = foot = lowest_tick = 10.0**bottom
+        cut = None
+        if small:
+            gap = (high / lowest_tick) ** 0.08  # that share of the axis
+            cut = lowest_tick / gap
+            foot = cut / gap
+            low = foot / gap**0.7
+            ticks[foot] = "≈0" if max(small) < ROUNDING else f"<{written(least_loss)}"
+        return cls(
+            f"{title}, log scale",
+            low,
+            high,
+            ticks,
+            is_log=True,
+            cut=cut,
+            least_loss=least_loss,
+            lowest_tick=lowest_tick,
+            foot=foot,
+        )
 
     def place(self, loss: float) -> float:
         """Where a loss is drawn. The end of an interval stops at the edge of the axis."""
-        return self.foot if loss < _LEAST_LOSS else min(max(loss, self.least), self.high)
+        return self.foot if loss < self.least_loss else min(max(loss, self.lowest_tick), self.high)

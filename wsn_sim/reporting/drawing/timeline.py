@@ -85,7 +85,7 @@ class TimePlot(Plot):
             "leastWidth": WIDTH,
             "at": np.asarray(self._readout.at, float).tolist(),
             "headings": self._readout.headings,
-            "lines": list(self._readout.lines.items()),
+            "lines": [(name, values) for name, values in self._readout.lines.items() if any(values)],
         }
         self.looks = dict(reversed(self.looks.items()))  # what was drawn on top comes first
         return super().drawing()._replace(timeline=timeline)

@@ -68,8 +68,8 @@ def sentence(run: Results) -> str | None:
     if battery is None:
         return None
     verb = "was" if battery.node["ran_flat"] else "is"
-    life = words.days(battery.node["lifetime_days"])
-    after = words.duration(battery.node["died_s"]) if battery.node["ran_flat"] else life
+    life_days = battery.node["lifetime_days"]
+    after = words.duration(battery.node["died_s"]) if battery.node["ran_flat"] else words.lifespan(life_days)
     said = f"The first battery to run out {verb} that of {battery.name}, after {after}"
     standing = {use: share for use, share in battery.shares.items() if use in _STANDING_USES}
     if (share := sum(standing.values())) >= _LITTLE_TO_SAVE:
@@ -83,7 +83,7 @@ def sentence(run: Results) -> str | None:
     else:
         said += f", mainly because of {_radio_cause(run, battery)}."
     shortest = _by_lifetime(run).row(0, named=True)
-    if words.days(shortest["lifetime_days"]) != life:
+    if words.days(shortest["lifetime_days"]) != words.days(life_days):
         said += (
             f" The lifetime below is shorter: it is at the rate of {shortest['name']}, until that node died."
         )
@@ -94,24 +94,35 @@ def _radio_cause(run: Results, battery: FirstBattery) -> str:
     """The largest cause of the radio's energy.
 
     A meter does not know whose message it pays for. So a relay's listening is put down to relaying, and
-    the rest is shared out by counts: upkeep by its frames, and own against relayed by their messages.
+    the rest is shared out: to upkeep by its frames, and then to relaying by `_relayed_share`.
     """
     node = battery.node
     behind = _nodes_behind(run.nodes, battery.name)
+    relayed_share = _relayed_share(run, node, behind)
     radio = sum(battery.shares.get(use, 0) for use in _RADIO_USES)
-    listening = battery.shares.get("listening", 0) if len(behind) else 0
+    listening = battery.shares.get("listening", 0) if len(behind) or relayed_share > _SMALL_SHARE else 0
     upkeep_frames = node.get("upkeep_frames", 0)
     upkeep = (radio - listening) * upkeep_frames / (upkeep_frames + node["frames_sent"] or 1)
     carrying = radio - listening - upkeep
-    relayed = float(behind["messages_offered"].fill_null(0).sum())
-    own = node["messages_offered"] or 0
-    relaying = carrying * relayed / (relayed + own or 1)
+    # Once a relay is dead, the routes at the end of the run no longer show whom it served.
+    served = words.counted(len(behind), "other node") if len(behind) and not len(run.dead) else "other nodes"
     causes = {
-        "its own traffic" if own else "listening for traffic": carrying - relaying,
-        f"relaying for {words.counted(len(behind), 'other node')}": listening + relaying,
+        "its own traffic": carrying * (1 - relayed_share),
+        f"relaying for {served}": listening + carrying * relayed_share,
         "the beacons and keep-alives that hold the network in step": upkeep,
     }
     return max(causes, key=causes.__getitem__)
+
+
+def _relayed_share(run: Results, node: Record, behind: pl.DataFrame) -> float:
+    """Of the payload that a node sent. Results of the first release have only the routes to go by."""
+    if "carried_bits" in node:
+        own = (node["payload_bits"] or 0) * (run.about["epochs"] - run.about["warmup_epochs"])
+        whole = node["carried_bits"]
+    else:
+        own = node["messages_offered"] or 0
+        whole = own + behind["messages_offered"].sum()
+    return max(1 - own / whole, 0) if whole else 0
 
 
 def _nodes_behind(nodes: pl.DataFrame, name: str) -> pl.DataFrame:

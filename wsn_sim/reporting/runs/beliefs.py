@@ -46,7 +46,7 @@ def _readout(run: Results, belief: Floats, truth: Ints) -> dict[str, list[str]]:
     def with_chances(states: Ints) -> list[str]:
         chances = belief[np.arange(len(states)), states].tolist()
         pairs = zip(states.tolist(), chances, strict=True)
-        return [f"{names[state]} ({chance:.0%})" if state >= 0 else "" for state, chance in pairs]
+        return [f"{names[state]} ({chance:.1%})" if state >= 0 else "" for state, chance in pairs]
 
     return {"Server's likeliest": with_chances(belief.argmax(axis=1)), "True state": with_chances(truth)}
 
@@ -84,7 +84,7 @@ def _heat(run: Results, belief: Floats, truth: Ints) -> tuple[TimePlot, str]:
     strongest = pooled.max()
     # A vague belief would fill every cell, and the page with them.
     faintest = max(_FAINTEST * strongest, np.sort(pooled, axis=None)[-_MOST_CELLS:][0])
-    shades = np.where(pooled >= faintest, np.ceil(_SHADES * pooled / strongest), 0).astype(int)
+    shades = np.digitize(pooled, np.linspace(faintest, strongest, _SHADES, endpoint=False))  # 0 is blank
     y = axes.whole_numbers("State number", -0.5, states - 0.5)
     plot = epoch_plot(run, Bins(epochs), y, _readout(run, belief, truth), height=270)
     cells = [
@@ -96,8 +96,8 @@ def _heat(run: Results, belief: Floats, truth: Ints) -> tuple[TimePlot, str]:
     for shade in range(1, _SHADES + 1):
         look = Look(BLUE, "square", opacity=(shade + 1) / (_SHADES + 1))
         plot.boxes([cell for own, cell in cells if own == shade], look)
-        if shade in (1, _SHADES):
-            plot.looks[f"Server: up to {strongest * shade / _SHADES:.0%}"] = look
+        if chance := {1: faintest, _SHADES: strongest}.get(shade):
+            plot.looks[f"Server: {percent(chance)}"] = look
     if stays := [(start, state, end, state) for start, end, state in _stays(truth) if state >= 0]:
         plot.looks["True state"] = line = Look(RED, thickness=1.2)
         plot.segments(stays, line)

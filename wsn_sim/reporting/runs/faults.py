@@ -56,16 +56,16 @@ def outages(run: Results) -> list[Incident]:
 
 def deaths(run: Results) -> list[Incident]:
     """One for each time at which nodes were killed, and one for all the batteries that ran flat."""
-
-    def incident(nodes: pl.DataFrame, verb: str) -> Incident:
-        names = nodes["name"].to_list()
-        who = _names(names) if len(names) <= _MOST_IN_A_SENTENCE else counted(len(names), "node")
-        return Incident(f"{who} {verb}", names, nodes["died_s"][0], nodes["died_s"][-1])
-
     killed = run.dead.filter("was_killed").partition_by("died_s")
     flat = run.dead.filter("ran_flat")
-    found = [incident(nodes, "died") for nodes in killed]
-    return [*found, incident(flat, "ran flat")] if len(flat) else found
+    found = [_death_of(nodes, "died") for nodes in killed]
+    return [*found, _death_of(flat, "ran flat")] if len(flat) else found
+
+
+def _death_of(nodes: pl.DataFrame, verb: str) -> Incident:
+    names = nodes["name"].to_list()
+    who = _names(names) if len(names) <= _MOST_IN_A_SENTENCE else counted(len(names), "node")
+    return Incident(f"{who} {verb}", names, start_s=nodes["died_s"][0], end_s=nodes["died_s"][-1])
 
 
 def _names(nodes: list[str]) -> str:
@@ -87,7 +87,7 @@ def sentence(run: Results) -> str | None:
         cuts = [f"there were {counted(len(cuts), 'outage')}"]
     losses = [str(death) for death in deaths(run)]
     if len(losses) > _MOST_IN_A_SENTENCE:
-        losses = [str(Incident(f"{counted(len(run.dead), 'node')} died", [], *run.dead["died_s"][[0, -1]]))]
+        losses = [str(_death_of(run.dead, "died"))]
     said = list(filter(None, [*cuts, *losses, _bursts(run)]))
     return f"Faults: {'; '.join(said)}." if said else None
 

@@ -73,7 +73,7 @@ def _against_raw(run: Results) -> str:
     if "refused" in raw:
         return f"Raw readings take {raw_bits}, and cannot be sent over this network."
     # A silent epoch saves bits, so raw is the smaller only if it beats the mean over all epochs.
-    is_as_small = min(run.about["raw_bits"], raw["payload_bits"]) <= summary["payload_bits"] + ROUNDING
+    is_as_small = 0 < min(run.about["raw_bits"], raw["payload_bits"]) <= summary["payload_bits"] + ROUNDING
     said = f"Raw readings are no larger ({raw_bits})" if is_as_small else f"Raw readings take {raw_bits}"
     if raw["information_lost"] is None:
         return f"{said}."
@@ -97,7 +97,5 @@ def _frames_saved(run: Results) -> str | None:
         return None
     said = f"A sensor here sent a frame in {percent(share)} of epochs, against {percent(raw['frame_share'])}"
     if summary["lifetime_days"] and raw["lifetime_days"]:
-        said += (
-            f", and the network lasts {number(summary['lifetime_days'] / raw['lifetime_days'])} times as long"
-        )
+        said += f", and the first battery lasts {number(summary['lifetime_days'] / raw['lifetime_days'])} times as long"
     return f"{said}."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,8 +59,13 @@ def epoch_plot(
         + f", {words.duration(first * period_s)}"
         for first, last in zip(starts, lasts, strict=True)
     ]
-    dead = np.searchsorted(run.dead["died_s"].to_numpy(), bins.edges[1:] * period_s)
-    lines = {**lines, "Nodes dead": [f"{count:,}" if count else "" for count in dead]}
+    dead = np.searchsorted(run.dead["died_s"].to_numpy(), bins.edges * period_s).tolist()  # by each edge
+    names = run.dead["name"].to_list()
+    lines = {
+        **lines,
+        "Died here": [words.listed(names[before:after]) for before, after in pairwise(dead)],
+        "Nodes dead": [f"{count:,}" if count else "" for count in dead[1:]],
+    }
     x = TimeAxis.counting(f"Epoch ({words.duration(period_s)} each)", 0, bins.epochs)
     plot = TimePlot(x, y, Readout(bins.middles, headings, lines), height)
     faults.mark(run, plot)

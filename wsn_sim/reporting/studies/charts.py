@@ -16,6 +16,7 @@ from wsn_sim.reporting.drawing.timeline import stairs
 from wsn_sim.reporting.page import Chart
 from wsn_sim.reporting.studies.rows import LIFETIME, LOST, Row, frontier, short
 from wsn_sim.reporting.studies.series import Place, Series
+from wsn_sim.reporting.words import NEGLIGIBLE
 
 
 class _Cost(NamedTuple):
@@ -55,6 +56,7 @@ def against_cost(
     limits: Mapping[str, float] | None = None,
     edge: Sequence[Row] | None = None,
     marked: Marked | None = None,
+    least_loss: float = NEGLIGIBLE,
 ) -> Chart | None:
     """Lines run `along` a key. The frontier is drawn through `edge`, by default the rows that none beats."""
     rows = [row for row in rows if row[cost] is not None and row.error is not None]
@@ -70,7 +72,7 @@ def against_cost(
     drawn = _thinned(rows, [*([marked.row] if marked else []), *edge])
     places = {row: Place(row[cost] / size, _order(row, along), row.half_width(cost) / size) for row in drawn}
     ends = [place.x + reach for place in places.values() for reach in (0, place.half_width)]
-    plot, y = _loss_plot(_amounts(title, ends, from_zero=not limits), drawn, limits or {})
+    plot, y = _loss_plot(_amounts(title, ends, from_zero=not limits), drawn, limits or {}, least_loss)
     if (limit := (limits or {}).get(cost)) and plot.x.low <= limit / size <= plot.x.high:
         plot.upright(limit / size, f"limit {words.MEASURES[cost].written(limit)}")
     if len(edge) > 1:
@@ -102,7 +104,7 @@ def against_key(rows: Sequence[Row], key: str) -> Chart | None:
     # A reference that has no such setting, as raw has no share of silence, is a level line.
     level = [row for row in rows if row.is_reference and row.values.get(key) is None]
     x, places = _key_axis([row for row in rows if row not in level], key)
-    plot, y = _loss_plot(x, rows, {})
+    plot, y = _loss_plot(x, rows, {}, NEGLIGIBLE)
     series = Series(rows, key)
     for row in level:
         plot.line([x.low, x.high], [y.place(row.error)] * 2, series.stroke(row))
@@ -136,12 +138,14 @@ def _thinned(rows: Sequence[Row], kept: Sequence[Row]) -> list[Row]:
     return [row for number, row in enumerate(rows) if number % step == 0 or row.is_reference or row in always]
 
 
-def _loss_plot(x: Axis, rows: Sequence[Row], limits: Mapping[str, float]) -> tuple[Plot, LossAxis]:
+def _loss_plot(
+    x: Axis, rows: Sequence[Row], limits: Mapping[str, float], least_loss: float
+) -> tuple[Plot, LossAxis]:
     losses = [loss for row in rows for loss in (row.error, row.error + row.half_width(row.error_name))]
     if rows[0].error_name != LOST:
-        y = LossAxis.over(losses, "Typical error (tolerances)", as_percent=False)
+        y = LossAxis.over(losses, "Typical error (tolerances)", least_loss, as_percent=False)
         return Plot(x, y, height=260), y
-    y = LossAxis.over([*losses, 1, limits.get(LOST, 1)], "Information lost", as_percent=True)
+    y = LossAxis.over([*losses, 1, limits.get(LOST, 1)], "Information lost", least_loss, as_percent=True)
     plot = Plot(x, y, height=260, right=48)
     plot.level(1, "hearing", "nothing")
     if LOST in limits:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wsn_sim.reporting import words
 from wsn_sim.reporting.files import Record
 from wsn_sim.reporting.studies.rows import LIFETIME, LOST, Row, rows_of, short
-from wsn_sim.reporting.words import counted, days, number, paragraphs, percent, sentences
+from wsn_sim.reporting.words import counted, lifespan, number, paragraphs, percent, sentences
 
 _GOOD_ENOUGH = (0.01, 0.05)  # shares of the information, or of the readings, that a user may accept to lose
 _WORTH_LEADING = 1.5  # times raw readings' lifetime
@@ -77,8 +77,8 @@ def _battery(saving: Saving) -> str:
     if row.error_name == LOST:
         error = f"loses {row.shown(LOST)} of the information"
     return (
-        f"With {row.name}, the first battery lasts {days(row[LIFETIME])}: {number(saving.times)} times "
-        f"as long as with raw readings ({days(raw[LIFETIME])}). The server {error}."
+        f"With {row.name}, the first battery lasts {lifespan(row[LIFETIME])}: {number(saving.times)} times "
+        f"as long as with raw readings ({lifespan(raw[LIFETIME])}). The server {error}."
     )
 
 
@@ -91,10 +91,10 @@ def _on_change_beside(saving: Saving, rows: Sequence[Row]) -> str | None:
         nearest = max(as_good, key=lambda rival: rival[LIFETIME])
     else:
         nearest = min(rivals, key=lambda rival: rival.error)
-    said = f"Sending on change lasts {days(nearest[LIFETIME])} and {_outcome([nearest])}"
+    said = f"Sending on change lasts {lifespan(nearest[LIFETIME])} and {_outcome([nearest])}"
     longest = max(rivals, key=lambda rival: rival[LIFETIME])
     if longest[LIFETIME] >= _WORTH_LEADING * nearest[LIFETIME]:
-        said += f"; made to last {days(longest[LIFETIME])}, it {_outcome([longest])}"
+        said += f"; set to send less, it lasts {lifespan(longest[LIFETIME])} and {_outcome([longest])}"
     return f"{said}."
 
 

@@ -9,11 +9,13 @@ from wsn_sim.reporting.studies import tables
 from wsn_sim.reporting.studies.charts import Marked, against_cost, against_key
 from wsn_sim.reporting.studies.compare_opening import battery_saving, opening, title
 from wsn_sim.reporting.studies.rows import LIFETIME, LOST, SCHEME, Row, rows_of
+from wsn_sim.reporting.words import number
 
 _BUDGETS = ("encoder.bits", "encoder.rank", "encoder.max_bits", "encoder.bits_per_value")
 _RATES = ("encoder.send_fraction", "encoder.threshold", "encoder.tolerance", "encoder.every")
 _COSTS = ("payload_bits", "air_time_s", "energy_j", "latency_p95_s")
 _REMARKS = "Notes on single settings"
+_SMALL_LOSS = 1e-3  # to someone who is saving a battery, smaller losses are all alike
 _MOST_BRIEF_ROWS = 40
 _MOST_KEY_CHARTS = 4
 
@@ -44,8 +46,11 @@ def _charts(study: Record, rows: Sequence[Row]) -> list[Chart | None]:
     charts = []
     if saving := battery_saving(rows):
         along = _key_for_lines(study, _RATES)
-        marked = Marked(saving.row, "named above")
-        charts += [against_cost(rows, cost, along=along, marked=marked) for cost in (LIFETIME, "frame_share")]
+        marked = Marked(saving.row, f"{number(saving.times)} times raw's life")
+        charts += [
+            against_cost(rows, cost, along=along, marked=marked, least_loss=_SMALL_LOSS)
+            for cost in (LIFETIME, "frame_share")
+        ]
     keys = [key for key in study["varied"] if key not in (SCHEME, *_BUDGETS)]
     charts += [against_key(rows, key) for key in keys[:_MOST_KEY_CHARTS]]
     return charts + [against_cost(rows, cost, along=_key_for_lines(study, _BUDGETS)) for cost in _COSTS]

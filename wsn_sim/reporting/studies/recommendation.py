@@ -121,7 +121,7 @@ def _what_it_buys(study: Record, best: Row) -> str:
 
 
 def _lifetime(best: Row, others: dict[str, Row]) -> str:
-    lasts = f"The first battery lasts {words.days(best['lifetime_days'])}"
+    lasts = f"The first battery lasts {words.lifespan(best['lifetime_days'])}"
     gains = {
         name: best["lifetime_days"] / row["lifetime_days"]
         for name, row in others.items()

@@ -55,11 +55,17 @@ def table(rows: Sequence[Row], varied: Sequence[str], columns: dict[str, str], f
         keys = [key for key in keys if key not in shared]
         if common := described({key: rows[0].values.get(key) for key in shared}):
             caption = f"In every row, {common}. {caption}"
-    columns = {name: label for name, label in columns.items() if any(row.has(name) for row in rows)}
+    columns = {name: label for name, label in columns.items() if _is_worth_a_column(name, rows)}
 
     header = [*map(short, keys), *(columns.values() or ["Result"])]
     cells = [_cells(row, keys, list(columns)) for row in rows]
     return Table(header, cells, caption, len(keys), sortable=True, folded=folded)
+
+
+def _is_worth_a_column(name: str, rows: Sequence[Row]) -> bool:
+    if name in ("messages_dropped", "messages_pending"):
+        return any(row[name] for row in rows)
+    return any(row.has(name) for row in rows)
 
 
 def _cells(row: Row, keys: Sequence[str], figures: Sequence[str]) -> list[Cell]:

@@ -21,16 +21,19 @@ for (const heading of document.querySelectorAll(".sortable th")) {
   heading.addEventListener("click", () => sortBy(heading));
 }
 
+const LAYOUTS = [[], ["tight"], ["tight", "wrapped"], ["cards"]];
+
 function fit(table) {
-  const isTooWide = () => table.offsetWidth > table.parentElement.clientWidth + 1;
-  table.classList.remove("tight", "cards");
-  if (isTooWide()) table.classList.add("tight");
-  if (!isTooWide() || !table.tHead) return;
+  for (const layout of LAYOUTS) {
+    table.classList.remove(...LAYOUTS.flat());
+    table.classList.add(...layout);
+    if (table.offsetWidth <= table.parentElement.clientWidth + 1) break;
+  }
+  if (!table.matches(".cards") || !table.tHead) return;
   const headings = table.tHead.rows[0].cells;
   for (const cell of table.querySelectorAll("td:not([colspan])")) {
     cell.dataset.heading = headings[cell.cellIndex].textContent.trim();
   }
-  table.classList.replace("tight", "cards");
 }
 
 for (const table of document.querySelectorAll("table")) {
