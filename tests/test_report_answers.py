@@ -163,6 +163,14 @@ def test_a_reference_that_wins_a_plan_is_shown_once_and_unseen_events_get_no_fig
     assert "Events missed" not in [row[0] for row in rows]
 
 
+def test_a_log_on_mains_power_has_a_page(tmp_path):
+    folder = shutil.copytree(results("log"), tmp_path / "copy")
+    summary = json.loads((folder / "summary.json").read_text())
+    (folder / "summary.json").write_text(json.dumps(summary | {"lifetime_days": None}))
+    draw("run", folder, folder)
+    assert Document(folder).row("Lifetime")[1] == "–"
+
+
 def test_tabs_are_told_apart_and_terms_are_explained():
     kinds = ("run", "faults", "field", "design", "compare", "plan")
     pages = [(results(kind) / "report.html").read_text(encoding="utf-8") for kind in kinds]

@@ -238,7 +238,8 @@ def covered(epochs: int, about: dict[str, Any]) -> str:
     """The part of a run that its first replication's first epochs make up."""
     if epochs == about["epochs"]:
         return WHOLE_RUN if about["replications"] == 1 else "the first replication"
-    return f"the first {counted(epochs, 'epoch')}" + " of the first replication" * (about["replications"] > 1)
+    start = f"the first {counted(epochs, 'epoch')}"
+    return start if about["replications"] == 1 else f"{start} of the first replication"
 
 
 def approximate_reference(about: dict[str, Any]) -> str:

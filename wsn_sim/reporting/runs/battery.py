@@ -67,27 +67,39 @@ def sentence(run: Results) -> str | None:
     battery = first_battery(run)
     if battery is None:
         return None
-    verb = "was" if battery.node["ran_flat"] else "is"
-    life_days = battery.node["lifetime_days"]
-    after = words.duration(battery.node["died_s"]) if battery.node["ran_flat"] else words.lifespan(life_days)
-    said = f"The first battery to run out {verb} that of {battery.name}, after {after}"
+    node = battery.node
+    said = f"is that of {battery.name}, after {words.lifespan(node['lifetime_days'])}"
+    if node["ran_flat"]:
+        said = f"was that of {battery.name}, after {words.duration(node['died_s'])}"
+    little_to_save = _little_to_save(battery)
+    if not little_to_save:
+        said += f", mainly because of {_radio_cause(run, battery)}"
+    return words.sentences(
+        f"The first battery to run out {said}.", little_to_save, _shorter_life(run, battery)
+    )
+
+
+def _little_to_save(battery: FirstBattery) -> str | None:
     standing = {use: share for use, share in battery.shares.items() if use in _STANDING_USES}
-    if (share := sum(standing.values())) >= _LITTLE_TO_SAVE:
-        uses = [use for use in standing if standing[use] >= _SMALL_SHARE]
-        gain = 1 / share - 1
-        said += (
-            f". {words.listed(uses).capitalize()} take{'s' if len(uses) == 1 else ''} {share:.0%} of it, so "
-            "there is little for the radio to save: with no radio at all it would last "
-            + (f"only {gain:.0%} longer." if gain >= _SMALL_SHARE else "hardly any longer.")
-        )
-    else:
-        said += f", mainly because of {_radio_cause(run, battery)}."
+    share = sum(standing.values())
+    if share < _LITTLE_TO_SAVE:
+        return None
+    uses = [use for use in standing if standing[use] >= _SMALL_SHARE]
+    take = "takes" if len(uses) == 1 else "take"
+    gain = 1 / share - 1
+    longer = f"only {gain:.0%} longer" if gain >= _SMALL_SHARE else "hardly any longer"
+    return (
+        f"{words.listed(uses).capitalize()} {take} {share:.0%} of it, so there is little for the radio to "
+        f"save: with no radio at all it would last {longer}."
+    )
+
+
+def _shorter_life(run: Results, battery: FirstBattery) -> str | None:
+    """The run's `lifetime_days` counts killed nodes too, at the rate that they drained while they lived."""
     shortest = _by_lifetime(run).row(0, named=True)
-    if words.days(shortest["lifetime_days"]) != words.days(life_days):
-        said += (
-            f" The lifetime below is shorter: it is at the rate of {shortest['name']}, until that node died."
-        )
-    return said
+    if words.days(shortest["lifetime_days"]) == words.days(battery.node["lifetime_days"]):
+        return None
+    return f"The lifetime below is shorter: it is at the rate of {shortest['name']}, until that node died."
 
 
 def _radio_cause(run: Results, battery: FirstBattery) -> str:

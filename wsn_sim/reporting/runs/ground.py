@@ -30,14 +30,11 @@ class Ground:
         # A margin of about half the gap between nodes, and some breadth even for nodes in a line.
         margin = longest * np.clip(1.2 / len(nodes) ** 0.5, 0.06, 0.16)
         extent = np.maximum(np.ptp(places, axis=0), longest / 5) + margin
-        pixels = extent * min(np.array([_MOST_WIDTH, _MOST_HEIGHT / len(floors) ** 0.5]) / extent)
-        x, y = (
-            axes.linear(f"{name} (m)", mid - size / 2, mid + size / 2, steps=steps, has_grid=False)
-            for name, mid, size, steps in zip(
-                "xy", middle, extent, np.maximum(pixels // _TICK_GAP, 2), strict=True
-            )
-        )
-        width, height = pixels.tolist()
+        most_height = _MOST_HEIGHT / len(floors) ** 0.5
+        pixels_a_metre = min(_MOST_WIDTH / extent[0], most_height / extent[1])
+        width, height = (extent * pixels_a_metre).tolist()
+        x = _axis("x (m)", middle[0], extent[0], width)
+        y = _axis("y (m)", middle[1], extent[1], height)
         right = WIDTH - left_margin(y) - width
         self._plots = {floor: Plot(x, y, height, right=right) for floor in floors}
         self._area = width * height * len(floors)
@@ -61,6 +58,11 @@ class Ground:
                 parts.append(Drawing(WIDTH, 10, text(f"Floor {floor}", 4, 12, font_weight="bold")))
             parts.append(plot.drawing())
         return stacked(parts)
+
+
+def _axis(title: str, middle: float, extent: float, pixels: float) -> axes.Axis:
+    steps = max(int(pixels / _TICK_GAP), 2)
+    return axes.linear(title, middle - extent / 2, middle + extent / 2, steps=steps, has_grid=False)
 
 
 def one_a_cell(nodes: pl.DataFrame, most: int) -> pl.DataFrame:

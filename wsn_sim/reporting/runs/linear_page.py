@@ -5,19 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from wsn_sim.reporting.drawing import axes
-from wsn_sim.reporting.drawing.colours import INK, SKY
-from wsn_sim.reporting.drawing.legends import Look
 from wsn_sim.reporting.files import Record
 from wsn_sim.reporting.page import Chart, Page
 from wsn_sim.reporting.runs.beliefs import scope
-from wsn_sim.reporting.runs.over_time import REFERENCE, SERVER, Bins, epoch_plot
+from wsn_sim.reporting.runs.over_time import BAND, BAND_DEVIATIONS, REFERENCE, SERVER, TRUTH, Bins, epoch_plot
 from wsn_sim.reporting.runs.page import brief as brief
 from wsn_sim.reporting.runs.page import page_with
 from wsn_sim.reporting.runs.results import Results
 
-BAND = Look(SKY, "square", opacity=0.35)
-BAND_DEVIATIONS = 1.645  # 90% of a normal distribution
-TRUTH = Look(INK, thickness=1)
 _MOST_POINTS = 4000  # of all the charts together, which keeps the page small
 _MOST_STATES = 4
 

@@ -11,8 +11,7 @@ from wsn_sim.reporting.drawing.timeline import Readout, TimeAxis, TimePlot
 from wsn_sim.reporting.files import Record, read_log_excerpt, read_sendings
 from wsn_sim.reporting.page import Block, Chart
 from wsn_sim.reporting.runs import faults
-from wsn_sim.reporting.runs.linear_page import BAND, BAND_DEVIATIONS, TRUTH
-from wsn_sim.reporting.runs.over_time import SERVER
+from wsn_sim.reporting.runs.over_time import BAND, BAND_DEVIATIONS, SERVER, TRUTH
 from wsn_sim.reporting.runs.results import Results
 
 _MOST_CHARTS = 6

@@ -110,8 +110,8 @@ def _tiles(run: Results) -> list[Tile]:
 def _against_references(run: Results) -> Table:
     others = _references(run)
     rows = [
-        [*row, *(words.figure(name, other) for other in others.values())]
-        for name, row in zip(_COMPARED, run.figure_rows(_COMPARED), strict=True)
+        [MEASURES[name].label, run.shown(name), *(words.figure(name, other) for other in others.values())]
+        for name in _COMPARED
     ]
     ladder = run.summary["ladder"]
     caption = "Frames include heartbeats and repeats. Lifetime is that of the first battery to run out"

@@ -23,6 +23,9 @@ from wsn_sim.reporting.words import number
 
 SERVER = Look(BLUE)
 REFERENCE = Look(RED, dash=DOTTED)
+BAND = Look(SKY, "square", opacity=0.35)
+BAND_DEVIATIONS = 1.645  # 90% of a normal distribution
+TRUTH = Look(INK, thickness=1)
 _PRIOR = Look(GREY, dash=DASHED)
 _MOST_POINTS = 250
 _DROP_COLOURS = (RED, BLUE, GREEN, BROWN, SKY, INK, GREY)

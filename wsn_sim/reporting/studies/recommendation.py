@@ -135,11 +135,14 @@ def _lifetime(best: Row, others: dict[str, Row]) -> str:
     return f"{lasts}: {listed(comparisons)}."
 
 
+def _is_known(best: Row, name: str) -> bool:
+    """Data that held no event says nothing of how many would be missed, or how late they would be seen."""
+    return best.has(name) and bool(best["events"] or name not in _OF_EVENTS)
+
+
 def _what_to_expect(study: Record, best: Row) -> str:
-    names = [name for name in limits(study) if name in _OUTCOMES and best[name] is not None]
+    names = [name for name in limits(study) if name in _OUTCOMES and _is_known(best, name)]
     names = names or [best.error_name]
-    if "missed_share" in names and not best["events"]:
-        return "The confirming data held no events, so it cannot show how many would be missed."
     expected = listed([_OUTCOMES[name].format(best.shown(name)) for name in names])
     searched = next((Row(record) for record in study["rows"] if record.get("chosen")), None)
     if searched is None or not best.record["about"]["replayed"]:
@@ -181,7 +184,7 @@ def comparison(study: Record, best: Row) -> Table:
     }
     # A reference may itself be the winner.
     shown = {name: row for name, row in columns.items() if row and (row is best or row.values != best.values)}
-    figures = [name for name in _COMPARED if best.has(name) and (best["events"] or name not in _OF_EVENTS)]
+    figures = [name for name in _COMPARED if _is_known(best, name)]
     rows = [[MEASURES[name].label, *(row.shown(name) for row in shown.values())] for name in figures]
     caption = "The plan's figures are from its confirmation, and the others' from the search's seed."
     if best.record["about"]["replayed"] and "nodes" in study:
