@@ -97,5 +97,6 @@ def _frames_saved(run: Results) -> str | None:
         return None
     said = f"A sensor here sent a frame in {percent(share)} of epochs, against {percent(raw['frame_share'])}"
     if summary["lifetime_days"] and raw["lifetime_days"]:
-        said += f", and the first battery lasts {number(summary['lifetime_days'] / raw['lifetime_days'])} times as long"
+        times = number(summary["lifetime_days"] / raw["lifetime_days"])
+        said += f", and the first battery lasts {times} times as long"
     return f"{said}."
