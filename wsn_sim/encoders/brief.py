@@ -20,6 +20,7 @@ from wsn_sim.inference.recursion import log_of
 from wsn_sim.models.sensors import Sensor
 
 Step = TypeVar("Step")
+_CACHED_ENTRIES = 2**15  # so many at a time stay in the processor's cache from one pass to the next
 _DEEPEST_SINGLE = -60.0  # nats. Subnormal numbers make some processors a hundred times slower
 
 
@@ -89,8 +90,7 @@ class Brief:
 
     def draws(self, count: int) -> Ints:
         """`count` equally likely windows from the sample, in random order."""
-        quantiles = (self.rng().permutation(count) + 0.5) / count
-        return self.sample.symbols[np.searchsorted(cumulative(self.sample.weights), quantiles)]
+        return self.sample.symbols[even_draws(self.sample.weights, count, self.rng())]
 
     def private(self) -> "Brief":
         """For a user's code: what it may change is a copy, and the rest is read-only."""
@@ -110,15 +110,27 @@ class Brief:
         return cached("chain step", (self.chain_key, step), compute)
 
 
+def even_draws(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """In random order. Evenly spaced quantiles give each outcome its due, which random ones do on average."""
+    in_order = np.searchsorted(cumulative(weights), (np.arange(count) + 0.5) / count)
+    return in_order[rng.permutation(count)]
+
+
 def posteriors(sensor: Sensor, prior: Floats, symbols: Ints, dtype: type = np.float32) -> Floats:
     """p(state | window), (n, S), from one prior or one for each window. An impossible window says nothing."""
     deepest = _DEEPEST_SINGLE if dtype == np.float32 else -np.inf
-    logs = sensor.log_likelihoods(symbols)
-    _add_prior_and_level(logs, np.array(log_of(prior), order="C", ndmin=2), deepest)
-    weights: Floats = logs.astype(dtype, copy=False)
-    np.exp(weights, out=weights)
-    weights /= np.einsum("ns->n", weights)[:, None]
-    return weights
+    log_priors = np.array(log_of(prior), order="C", ndmin=2)
+    all_weights: Floats = np.empty((len(symbols), sensor.states), dtype)
+    step = max(_CACHED_ENTRIES // sensor.states, 1)
+    for start in range(0, len(symbols), step):
+        rows = slice(start, start + step)
+        weights = all_weights[rows]
+        logs = sensor.log_likelihoods(symbols[rows])
+        _add_prior_and_level(logs, log_priors[rows] if len(log_priors) > 1 else log_priors, deepest)
+        weights[:] = logs
+        np.exp(weights, out=weights)
+        weights /= np.einsum("ns->n", weights)[:, None]
+    return all_weights
 
 
 @compiled

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.encoders.brief import Sample
-from wsn_sim.inference.chain import cumulative
+from wsn_sim.encoders.brief import Sample, even_draws
 from wsn_sim.models.hidden import Hidden
 from wsn_sim.models.sensors import MISSING, DiscreteModel
 
@@ -29,8 +28,7 @@ def design_sample(
         weights *= _pattern_chances(model, slots)[(symbols == MISSING).sum(axis=1)]
         return Sample(symbols[weights > 0], weights[weights > 0] / weights.sum())
     rng = np.random.default_rng(seed)
-    # Evenly spaced quantiles give each state its due, which random ones would only on average.
-    states = np.searchsorted(cumulative(prior), (rng.permutation(count) + 0.5) / count)
+    states = even_draws(prior, count, rng)
     symbols = model.sensors.sample(states[:, None], rng, np.array([number]))[:, 0, :slots]
     return Sample(_with_gaps(model, symbols, rng), np.full(count, 1 / count))
 
