@@ -86,3 +86,11 @@ def count_at_most(ordered: Floats, value: float) -> int:
 def copy_into(source: Floats | Ints, target: Floats | Ints) -> None:
     for place in range(len(source)):
         target[place] = source[place]
+
+
+@inner
+def are_equal(first: Ints, second: Ints) -> bool:
+    differences = 0
+    for place in range(len(first)):
+        differences += first[place] != second[place]
+    return differences == 0

@@ -28,12 +28,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
-from wsn_sim.compiling import compiled, inner
+from wsn_sim.compiling import are_equal, compiled, copy_into, inner
 from wsn_sim.encoders.fixed_point import (
     CERTAIN,
     CHANCE_BITS,
     LOG_BITS,
     LOG_UNITS_A_NAT,
+    SimpleChain,
     likelihoods_of,
     log_of_chance,
     predict,
@@ -155,6 +156,8 @@ class _State(NamedTuple):
     knows: Ints  # (S,): a
     given: Ints  # (S,): b
     predicted: Ints  # (S,): b before the latest epoch's h
+    given_logs: Ints  # (S,): log b
+    is_settled: Bools  # (1,): whether the last step left b as it was, so that further ones can be skipped
     held: Ints  # (S,): h
     held_likelihoods: Ints  # (S,)
     lease: Ints  # (1,): of h, in epochs from the last message
@@ -183,6 +186,8 @@ class TriggeredNode:
             knows=np.array(scheme.mirror.chain.start),
             given=np.array(scheme.mirror.chain.start),
             predicted=np.empty(states, np.int64),
+            given_logs=np.empty(states, np.int64),
+            is_settled=np.zeros(1, bool),
             held=np.zeros(states, np.int64),
             held_likelihoods=np.full(states, CERTAIN),
             lease=np.full(1, NEVER),
@@ -222,19 +227,20 @@ def _run(
     for row in range(len(windows)):
         _remember(state.recent, windows[row])
         if state.pacer[0].silent_epochs >= state.lease[0]:
-            state.held.fill(0)
-            state.held_likelihoods.fill(CERTAIN)
-        _advance(tables, mirror, every, state)
+            _let_lapse(state)
+        _advance_knows(tables, mirror.chain, every, state)
+        if not state.is_settled[0]:
+            _advance_given(mirror.chain, every, state)
         for x in range(len(state.held)):
             out.given[row, x] = every * state.held[x]
-        decision = decide(pacing, state.pacer[0], _drift(state.knows, state.given), every)
+        decision = decide(pacing, state.pacer[0], _drift(state), every)
         out.sends[row] = decision != KEEP_SILENT
         if out.sends[row]:
             _write_fields(tables, mirror, state, decision == SEND_NEWS)
             for field in range(len(state.fields)):
                 out.fields[row, field] = state.fields[field]
             _do_as_the_server_will(tables, mirror, state, out.given[row])
-            if decision == SEND_NEWS and _drift(state.knows, state.given) > pacing.threshold >> 1:
+            if decision == SEND_NEWS and _drift(state) > pacing.threshold >> 1:
                 _let_go(state)
 
 
@@ -247,8 +253,16 @@ def _remember(recent: Ints, window: Ints) -> None:
 
 
 @inner
-def _advance(tables: ReadingTables, mirror: Mirror, epochs: int, state: _State) -> None:
-    """Both filters, over the epochs since the last sample. Readings that persist stand for all of those."""
+def _let_lapse(state: _State) -> None:
+    state.held.fill(0)
+    state.held_likelihoods.fill(CERTAIN)
+    state.lease[0] = NEVER
+    state.is_settled[0] = False
+
+
+@inner
+def _advance_knows(tables: ReadingTables, chain: SimpleChain, epochs: int, state: _State) -> None:
+    """Over the epochs since the last sample. Readings that persist stand for all of those."""
     likelihoods = state.scratch[0]
     likelihoods.fill(0)
     for slot in range(len(tables.offsets)):
@@ -257,21 +271,36 @@ def _advance(tables: ReadingTables, mirror: Mirror, epochs: int, state: _State) 
             likelihoods[x] += tables.logs[row, x]
     likelihoods_of(likelihoods, likelihoods)
     for epoch in range(epochs):
-        predict(mirror.chain, state.knows)
+        predict(chain, state.knows)
         if len(tables.expected) == 0 or epoch == epochs - 1:
             weigh(state.knows, likelihoods)
-        predict(mirror.chain, state.given)
-        for x in range(len(state.given)):
-            state.predicted[x] = state.given[x]
-        weigh(state.given, state.held_likelihoods)
 
 
 @inner
-def _drift(knows: Ints, given: Ints) -> int:
+def _advance_given(chain: SimpleChain, epochs: int, state: _State) -> None:
+    before = state.scratch[0]
+    copy_into(state.given, before)
+    for _ in range(epochs):
+        predict(chain, state.given)
+        copy_into(state.given, state.predicted)
+        weigh(state.given, state.held_likelihoods)
+    state.is_settled[0] = are_equal(state.given, before)
+    _take_logs(state.given, state.given_logs)
+
+
+@inner
+def _take_logs(belief: Ints, logs: Ints) -> None:
+    for x in range(len(belief)):
+        logs[x] = log_of_chance(belief[x])
+
+
+@inner
+def _drift(state: _State) -> int:
+    knows = state.knows
     divergence = squares = 0
     for x in range(len(knows)):
-        gap = log_of_chance(knows[x]) - log_of_chance(given[x])
-        divergence += (knows[x] - given[x]) * gap
+        gap = log_of_chance(knows[x]) - state.given_logs[x]
+        divergence += (knows[x] - state.given[x]) * gap
         squares += gap * gap
     anywhere = (squares >> 2 * LOG_BITS + _ANYWHERE_HALVINGS - DRIFT_BITS) // len(knows)
     return (divergence >> CHANCE_BITS + LOG_BITS + 1 - DRIFT_BITS) + anywhere
@@ -307,13 +336,14 @@ def _do_as_the_server_will(tables: ReadingTables, mirror: Mirror, state: _State,
     correct(mirror, state.fields[: len(mirror.axes)], state.given, correction, state.scratch[1])
     for x in range(len(given)):
         given[x] += state.held[x] + correction[x]
+    _take_logs(state.given, state.given_logs)
+    state.is_settled[0] = False
 
 
 @inner
 def _let_go(state: _State) -> None:
     """Forget what a message could not say, or the node would go on trying to say it."""
-    for x in range(len(state.knows)):
-        state.knows[x] = state.given[x]
+    copy_into(state.given, state.knows)
 
 
 @inner

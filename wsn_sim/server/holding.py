@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from wsn_sim.arrays import Floats, Ints, kernel_input
-from wsn_sim.compiling import compiled, inner
+from wsn_sim.compiling import are_equal, compiled, copy_into, inner
 from wsn_sim.encoders.fixed_point import LOG_UNITS_A_NAT, likelihoods_of, predict, weigh
 from wsn_sim.encoders.holding import HeldEvidence, HoldingEnd, Mirror, correct
 from wsn_sim.encoders.messages import Received, followed_by_noise
@@ -77,13 +77,14 @@ class HoldingListener:
 
 
 class _Holding(NamedTuple):
-    """Epoch t has row t, modulo their length, of the two rings."""
+    """Epoch t has row t of the two rings, modulo their length, which is a power of two."""
 
     held: Floats  # (S,): h
     newest_epoch: Ints  # (1,): of the messages used
     lease_end: Ints  # (1,): the last epoch in which h counts
-    counted: Floats  # (history + 2, S): the evidence that each recent epoch was given
-    beliefs: Ints  # (history + 2, S): the mirror's belief before each recent epoch
+    settled_weight: Floats  # (1,): of h, with which a step leaves the mirror as it was. NaN if none is known
+    counted: Floats  # (ring, S): the evidence that each recent epoch was given
+    beliefs: Ints  # (ring, S): the mirror's belief before each recent epoch
     evidence: Floats  # (S,): room to work in
     scratch: Ints  # (2, S)
 
@@ -102,12 +103,14 @@ class _Holder:
         self._site = site
         self._mirror = end.mirror.for_kernels()
         start = self._mirror.chain.start
+        ring = 2 ** (history + 1).bit_length()
         self._holding = _Holding(
             held=np.zeros(len(start)),
             newest_epoch=np.full(1, -1),
             lease_end=np.full(1, -1),
-            counted=np.zeros((history + 2, len(start))),
-            beliefs=np.tile(start, (history + 2, 1)),
+            settled_weight=np.full(1, np.nan),
+            counted=np.zeros((ring, len(start))),
+            beliefs=np.tile(start, (ring, 1)),
             evidence=np.empty(len(start)),
             scratch=np.empty((2, len(start)), np.int64),
         )
@@ -138,7 +141,7 @@ def _hold(
     taken = made = 0
     for row in range(len(trust)):
         now = first + row
-        holding.counted[now % len(holding.counted)].fill(0.0)
+        holding.counted[_row(holding, now)].fill(0.0)
         next_epoch = now
         while taken < len(messages.epochs) and messages.known_at[taken] <= now:
             epoch = messages.epochs[taken]
@@ -155,13 +158,24 @@ def _hold(
 
 
 @inner
+def _row(holding: _Holding, epoch: int) -> int:
+    return epoch & len(holding.counted) - 1
+
+
+@inner
 def _count_silence(
     mirror: Mirror, holding: _Holding, trust: float, now: int, epoch: int, changes: LateEvidence, made: int
 ) -> int:
     weight = trust if epoch <= holding.lease_end[0] else 0.0
     for x in range(len(holding.held)):
         holding.evidence[x] = weight * holding.held[x]
-    _step_mirror(mirror, holding, epoch)
+    before = holding.beliefs[_row(holding, epoch)]
+    after = holding.beliefs[_row(holding, epoch + 1)]
+    if weight == holding.settled_weight[0]:
+        copy_into(before, after)
+    else:
+        _step_mirror(mirror, holding, epoch)
+        holding.settled_weight[0] = weight if are_equal(before, after) else np.nan
     return _record(holding, now, epoch, changes, made)
 
 
@@ -181,10 +195,11 @@ def _count_message(
         holding.held[x] = said.later[row, x]
     holding.newest_epoch[0] = epoch
     holding.lease_end[0] = epoch + said.leases[row]
+    holding.settled_weight[0] = np.nan
     _step_mirror(mirror, holding, epoch)
     if len(mirror.axes):
         correction = holding.scratch[0]
-        belief = holding.beliefs[(epoch + 1) % len(holding.beliefs)]
+        belief = holding.beliefs[_row(holding, epoch + 1)]
         correct(mirror, said.cells[row], belief, correction, holding.scratch[1])
         for x in range(len(correction)):
             holding.evidence[x] += correction[x] / LOG_UNITS_A_NAT
@@ -193,13 +208,12 @@ def _count_message(
 
 @inner
 def _step_mirror(mirror: Mirror, holding: _Holding, epoch: int) -> None:
+    belief = holding.beliefs[_row(holding, epoch + 1)]
+    copy_into(holding.beliefs[_row(holding, epoch)], belief)
     if len(mirror.axes) == 0:
         return
-    ring = len(holding.beliefs)
-    belief = holding.beliefs[(epoch + 1) % ring]
     likelihoods = holding.scratch[0]
     for x in range(len(belief)):
-        belief[x] = holding.beliefs[epoch % ring, x]
         likelihoods[x] = np.rint(holding.evidence[x] * LOG_UNITS_A_NAT)
     likelihoods_of(likelihoods, likelihoods)
     predict(mirror.chain, belief)
@@ -208,7 +222,7 @@ def _step_mirror(mirror: Mirror, holding: _Holding, epoch: int) -> None:
 
 @inner
 def _record(holding: _Holding, now: int, epoch: int, changes: LateEvidence, made: int) -> int:
-    counted = holding.counted[epoch % len(holding.counted)]
+    counted = holding.counted[_row(holding, epoch)]
     changes.known_at[made] = now
     changes.epochs[made] = epoch
     for x in range(len(counted)):
