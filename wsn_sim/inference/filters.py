@@ -87,11 +87,15 @@ def normalised(log_weights: Floats) -> Floats:
 
 
 def floored(log_likelihoods: Floats, depth: float) -> Floats:
-    """Each row from 0 down to −depth, so that it is finite. An impossible reading says nothing."""
-    peaks = log_likelihoods.max(axis=1, keepdims=True)
-    is_possible = peaks > -np.inf
-    levelled = np.where(is_possible, log_likelihoods - np.where(is_possible, peaks, 0), 0)
-    return np.maximum(levelled, -depth)
+    """Each row from 0 down to −depth, so that it is finite. An impossible reading says nothing.
+
+    >>> floored(np.array([[-1, -3, -np.inf], [-np.inf, -np.inf, -np.inf]]), 5)
+    array([[ 0., -2., -5.],
+           [ 0.,  0.,  0.]])
+    """
+    rows = np.array(log_likelihoods, float, order="C")
+    _floor_rows(rows, float(depth))
+    return rows
 
 
 def kl_divergence(p: Floats, q: Floats) -> Floats:
@@ -119,6 +123,17 @@ def _swept(steps: Steps, schedule: Ints, initial: Floats, evidence: Floats, with
     unrolled = (0,) * states * is_worth_unrolling
     sweep(steps, kernel_input(schedule), 0, Beliefs.of(initial, count), evidence, trace, unrolled)
     return trace
+
+
+@compiled
+def _floor_rows(rows: Floats, depth: float) -> None:
+    """Compiled, because NumPy is several times slower along short rows."""
+    for row in range(len(rows)):
+        peak = -np.inf
+        for x in range(rows.shape[1]):
+            peak = max(peak, rows[row, x])
+        for x in range(rows.shape[1]):
+            rows[row, x] = max(rows[row, x] - peak, -depth) if peak > -np.inf else 0.0
 
 
 @compiled
