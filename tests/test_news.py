@@ -417,6 +417,14 @@ def test_late_news_is_put_at_its_own_epoch():
     assert late["hindsight"]["smoother_kl"] == pytest.approx(on_time["hindsight"]["smoother_kl"], rel=0.1)
 
 
+@pytest.mark.parametrize("scheme", ["triggered", "on_change"])
+def test_messages_that_come_too_late_to_use_do_not_keep_old_evidence_alive(scheme):
+    overloaded = LINK | dotted(network__bandwidth="8 bit/s", encoder__scheme=scheme)
+    result = figures({"model": random_model(sharpness=3), "epochs": 2000}, **overloaded)
+    assert result["latency_p95_s"] > 64
+    assert result["information_lost"] < 1.1
+
+
 class SameAsLastTime(wsn_sim.Encoder):
     last = None
 

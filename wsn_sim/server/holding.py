@@ -69,7 +69,9 @@ class HoldingListener:
         trust = np.clip((_DISTRUSTED_ABOVE - cut_off) / (_DISTRUSTED_ABOVE - _TRUSTED_BELOW), 0, 1, order="C")
         heard_at = np.zeros(trust.shape, np.int64)
         heard_at[:, 0] = self._last_heard
-        heard_at[arrivals.sensors, arrivals.known_at - sheet.first] = arrivals.known_at
+        # A late record vouches only for its own time, and one that is too late to be used for none.
+        used = arrivals.where(np.flatnonzero(arrivals.known_at - arrivals.epochs <= self._history))
+        np.maximum.at(heard_at, (used.sensors, used.known_at - sheet.first), used.epochs)
         np.maximum.accumulate(heard_at, axis=1, out=heard_at)
         self._last_heard = heard_at[:, -1].copy()
         trust[sheet.first + np.arange(sheet.count) - heard_at >= self._longest_silence[:, None]] = 0
