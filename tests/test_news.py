@@ -408,6 +408,14 @@ def test_batches_relays_and_blocks_change_nothing_that_arrives_in_time(
     )
 
 
+def test_a_delay_of_many_heartbeats_still_fills_the_silences_between_messages():
+    scenario = {"model": random_model(window=1, sharpness=3), "epochs": 300}
+    values = LINK | dotted(encoder__scheme="on_change", encoder__heartbeat="4 s", network__delay="20 s")
+    late, raw = (wsn_sim.run(scenario, set=values | own) for own in ({}, {"encoder.scheme": "raw"}))
+    assert late["send_share"] < 0.8
+    assert late["hindsight"]["smoother_kl"] == pytest.approx(raw["hindsight"]["smoother_kl"], rel=0.1)
+
+
 def test_late_news_is_put_at_its_own_epoch():
     scenario = {"model": slow_model(), "epochs": 4000, "encoder": {"scheme": "triggered"}}
     late = wsn_sim.run(scenario, set=LINK | {"network.delay": "3 s"})

@@ -48,34 +48,40 @@ class HoldingListener:
             for sensor in sensors.tolist()
         }
         self._longest_silence = _OVERDUE_HEARTBEATS * design.heartbeat_epochs
-        self._last_heard = np.zeros(count, np.int64)
+        self._newest_heard = np.zeros(count, np.int64)
 
     def hear(self, arrivals: Arrivals, sheet: EvidenceSheet) -> None:
         arrivals = arrivals.where(np.flatnonzero(self._is_mine[arrivals.sensors]))
         # A batch lists its newest record first.
         arrivals = arrivals.where(np.lexsort((arrivals.epochs, arrivals.known_at)))
         trust = self._trust(arrivals, sheet)
-        usable = arrivals.has_message & (arrivals.known_at - arrivals.epochs <= self._history)
-        messages = arrivals._replace(data=followed_by_noise(arrivals.data, arrivals.bits)).where(
-            np.flatnonzero(usable)
-        )
-        by_sensor = dict(messages.by_sensor())
+        in_time = arrivals.where(np.flatnonzero(arrivals.known_at - arrivals.epochs <= self._history))
+        overdue_from = self._overdue_from(in_time, sheet)
+        messages = in_time._replace(data=followed_by_noise(in_time.data, in_time.bits))
+        by_sensor = dict(messages.where(np.flatnonzero(messages.has_message)).by_sensor())
         for sensor, holder in self._holders.items():
-            holder.hold(by_sensor.get(sensor), trust[sensor], sheet)
+            holder.hold(by_sensor.get(sensor), _Trust(trust[sensor], overdue_from[sensor]), sheet)
 
     def _trust(self, arrivals: Arrivals, sheet: EvidenceSheet) -> Floats:
         """(K, n)."""
         cut_off = self._tracker.follow(sheet.first, sheet.count, arrivals).cut_off.T
-        trust = np.clip((_DISTRUSTED_ABOVE - cut_off) / (_DISTRUSTED_ABOVE - _TRUSTED_BELOW), 0, 1, order="C")
-        heard_at = np.zeros(trust.shape, np.int64)
-        heard_at[:, 0] = self._last_heard
-        # A late record vouches only for its own time, and one that is too late to be used for none.
-        used = arrivals.where(np.flatnonzero(arrivals.known_at - arrivals.epochs <= self._history))
-        np.maximum.at(heard_at, (used.sensors, used.known_at - sheet.first), used.epochs)
-        np.maximum.accumulate(heard_at, axis=1, out=heard_at)
-        self._last_heard = heard_at[:, -1].copy()
-        trust[sheet.first + np.arange(sheet.count) - heard_at >= self._longest_silence[:, None]] = 0
-        return trust
+        return np.clip((_DISTRUSTED_ABOVE - cut_off) / (_DISTRUSTED_ABOVE - _TRUSTED_BELOW), 0, 1, order="C")
+
+    def _overdue_from(self, records: Arrivals, sheet: EvidenceSheet) -> Ints:
+        """(K, n). It counts from the newest record's own epoch, however late that came."""
+        newest = np.zeros((len(self._newest_heard), sheet.count), np.int64)
+        newest[:, 0] = self._newest_heard
+        np.maximum.at(newest, (records.sensors, records.known_at - sheet.first), records.epochs)
+        np.maximum.accumulate(newest, axis=1, out=newest)
+        self._newest_heard = newest[:, -1].copy()
+        return newest + self._longest_silence[:, None]
+
+
+class _Trust(NamedTuple):
+    """In one sensor's silence, at each of n deadlines."""
+
+    weights: Floats  # (n,)
+    overdue_from: Ints  # (n,): the first epoch for which nothing is held
 
 
 class _Holding(NamedTuple):
@@ -87,7 +93,7 @@ class _Holding(NamedTuple):
     settled_weight: Floats  # (1,): of h, with which a step leaves the mirror as it was. NaN if none is known
     counted: Floats  # (ring, S): the evidence that each recent epoch was given
     beliefs: Ints  # (ring, S): the mirror's belief before each recent epoch
-    evidence: Floats  # (S,): room to work in
+    evidence: Floats  # (S,): of the epoch that was last stepped
     scratch: Ints  # (2, S)
 
 
@@ -117,7 +123,7 @@ class _Holder:
             scratch=np.empty((2, len(start)), np.int64),
         )
 
-    def hold(self, arrivals: Arrivals | None, trust: Floats, sheet: EvidenceSheet) -> None:
+    def hold(self, arrivals: Arrivals | None, trust: _Trust, sheet: EvidenceSheet) -> None:
         states = len(self._holding.held)
         if arrivals is None:
             known_at: Ints = np.zeros(0, np.int64)
@@ -137,25 +143,30 @@ class _Holder:
 
 @compiled
 def _hold(
-    mirror: Mirror, holding: _Holding, first: int, trust: Floats, messages: _Messages, changes: LateEvidence
+    mirror: Mirror, holding: _Holding, first: int, trust: _Trust, messages: _Messages, changes: LateEvidence
 ) -> int:
     """Fills `changes` with what each deadline adds to its own and earlier epochs. Returns its rows."""
     taken = made = 0
-    for row in range(len(trust)):
+    for row in range(len(trust.weights)):
         now = first + row
         holding.counted[_row(holding, now)].fill(0.0)
         next_epoch = now
+        weight = trust.weights[row]
+        overdue_from = trust.overdue_from[row]
         while taken < len(messages.epochs) and messages.known_at[taken] <= now:
             epoch = messages.epochs[taken]
             # A message that a newer one has overtaken has nothing left to add.
             if epoch > holding.newest_epoch[0]:
                 for silent in range(next_epoch, epoch):
-                    made = _count_silence(mirror, holding, trust[row], now, silent, changes, made)
-                made = _count_message(mirror, holding, messages.said, taken, now, epoch, changes, made)
+                    _step_silence(mirror, holding, weight * (silent < overdue_from), silent)
+                    made = _record(holding, now, silent, changes, made)
+                _step_message(mirror, holding, messages.said, taken, epoch)
+                made = _record(holding, now, epoch, changes, made)
                 next_epoch = epoch + 1
             taken += 1
         for silent in range(next_epoch, now + 1):
-            made = _count_silence(mirror, holding, trust[row], now, silent, changes, made)
+            _step_silence(mirror, holding, weight * (silent < overdue_from), silent)
+            made = _record(holding, now, silent, changes, made)
     return made
 
 
@@ -165,9 +176,7 @@ def _row(holding: _Holding, epoch: int) -> int:
 
 
 @inner
-def _count_silence(
-    mirror: Mirror, holding: _Holding, trust: float, now: int, epoch: int, changes: LateEvidence, made: int
-) -> int:
+def _step_silence(mirror: Mirror, holding: _Holding, trust: float, epoch: int) -> None:
     weight = trust if epoch <= holding.lease_end[0] else 0.0
     for x in range(len(holding.held)):
         holding.evidence[x] = weight * holding.held[x]
@@ -178,20 +187,10 @@ def _count_silence(
     else:
         _step_mirror(mirror, holding, epoch)
         holding.settled_weight[0] = weight if are_equal(before, after) else np.nan
-    return _record(holding, now, epoch, changes, made)
 
 
 @inner
-def _count_message(
-    mirror: Mirror,
-    holding: _Holding,
-    said: HeldEvidence,
-    row: int,
-    now: int,
-    epoch: int,
-    changes: LateEvidence,
-    made: int,
-) -> int:
+def _step_message(mirror: Mirror, holding: _Holding, said: HeldEvidence, row: int, epoch: int) -> None:
     for x in range(len(holding.held)):
         holding.evidence[x] = said.own_epoch[row, x]
         holding.held[x] = said.later[row, x]
@@ -205,7 +204,6 @@ def _count_message(
         correct(mirror, said.cells[row], belief, correction, holding.scratch[1])
         for x in range(len(correction)):
             holding.evidence[x] += correction[x] / LOG_UNITS_A_NAT
-    return _record(holding, now, epoch, changes, made)
 
 
 @inner
