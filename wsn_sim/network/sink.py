@@ -10,7 +10,6 @@ from wsn_sim.network.fates import DELIVERED, NODE_DEAD, TOO_OLD, Ledger
 from wsn_sim.network.meter import Meter
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.station import Station
-from wsn_sim.network.timing import LONGEST_RUN_TICKS
 from wsn_sim.wire import Frame, Frames
 
 _COLUMNS = 5
@@ -25,10 +24,8 @@ class Sink(Station):
         self._period_ticks = timing.period_ticks
         self._header_is_stated = plan.frame_format.header_bytes is not None
         self._is_counted = plan.frame_format.records.counted
-        # A header holds the low bits of an epoch, so it cannot name one that began this long ago.
-        self._too_old_ticks = 2**plan.frame_format.header.epoch_bits * timing.period_ticks
-        if self._header_is_stated:
-            self._too_old_ticks = LONGEST_RUN_TICKS
+        # A header holds the low bits of an epoch, so it cannot name one that is this many ago.
+        self._too_old_epochs = 2**plan.frame_format.header.epoch_bits
         # What has arrived since `collect`: the bytes end to end, and a packed row for each piece.
         self._data = bytearray()
         self._rows = bytearray()
@@ -39,13 +36,13 @@ class Sink(Station):
                 self._settle(whole.records, now, NODE_DEAD)
             return
         if whole is not None:
-            newest = whole.records[0]
+            records = whole.records
             # The header is sized for the planned routes at their worst. Should detours take longer still,
             # the last hop gives the frame up, so that it is never taken for one of a later epoch.
-            if now - newest.epoch * self._period_ticks >= self._too_old_ticks:
-                self._settle(whole.records, now, TOO_OLD)
+            if now // self._period_ticks - records[0].epoch >= self._too_old_epochs:
+                self._settle(records, now, TOO_OLD)
                 return
-            self._settle(whole.records, now, DELIVERED)
+            self._settle(records, now, DELIVERED)
         self._data += piece.data
         self._rows += _pack_row(now, sender, len(piece.data), piece.stated, piece.counter)
 

@@ -34,6 +34,7 @@ _CROWDED_SHARE = 0.5
 # With this many worst-case hops of time for each node, the channel is busy for a few percent of a stage.
 _HOPS_A_NODE = 2
 _ANSWERING = Activity(transmit_ticks=ACK_TICKS, ack_bits=8 * ACK_BYTES)
+_ACK_ENDS_TICKS = TURNAROUND_TICKS + ACK_TICKS  # after its frame
 # How long a sender listens, beside its assessments, in a try that gets its ACK and in one that does not.
 _ANSWERED_TICKS = 2 * TURNAROUND_TICKS + ACK_TICKS
 _UNANSWERED_TICKS = TURNAROUND_TICKS + ACK_WAIT_TICKS
@@ -57,7 +58,6 @@ class CsmaRadio(Ieee802154Radio):
         settings = self.settings
         if settings.ack:
             self._frame_c += self.board.ack_c
-        self._tries = range(1 + self._retries)
         # The backoff exponent before each assessment of one try.
         self._exponents = [
             min(settings.min_backoff_exponent + busy, settings.max_backoff_exponent)
@@ -74,7 +74,7 @@ class CsmaRadio(Ieee802154Radio):
         one_try = max(
             sum(wait + air_ticks(size) for size in load.sizes(node)) for node in range(len(self.names))
         )
-        return max(len(self._tries), 2) * one_try
+        return max(1 + self._retries, 2) * one_try
 
     def _stages(self, load: Load) -> int:
         return 1 if self.settings.relay == "forward" else max(1, *load.routes.hops)
@@ -110,7 +110,7 @@ class CsmaRadio(Ieee802154Radio):
         self._hold_ticks = [jitter_ticks + margin + (height - 1) * stage for height in heights]
 
     def shortfall(self, load: Load) -> str | None:
-        ack_ticks = TURNAROUND_TICKS + ACK_TICKS if self._ack else 0
+        ack_ticks = _ACK_ENDS_TICKS if self._ack else 0
         busy = load.mean(lambda node, size: air_ticks(size) + ack_ticks)
         at_sink = sum(busy[node] for node, hops in enumerate(load.routes.hops) if hops == 1)
         share = at_sink / self.timing.period_ticks
@@ -120,7 +120,7 @@ class CsmaRadio(Ieee802154Radio):
 
     def longest_send_ticks(self, node: int, sizes: Sequence[int]) -> int:
         waits = self._longest_backoffs + _UNANSWERED_TICKS
-        return sum(LONG_PAUSE_TICKS + len(self._tries) * (waits + air_ticks(size)) for size in sizes)
+        return sum(LONG_PAUSE_TICKS + (1 + self._retries) * (waits + air_ticks(size)) for size in sizes)
 
     def longest_hold_ticks(self) -> int:
         return super().longest_hold_ticks() + self._spread_ticks
@@ -131,13 +131,15 @@ class CsmaRadio(Ieee802154Radio):
         busy_dbm = self._receiver.busy_dbm if threshold_dbm is None else threshold_dbm
         self._medium = Medium(self.site.links, self._noise_mw, milliwatts(busy_dbm))
         self._next_event = stations[0].env.peek
-        self._sending = cache(self._sending_of)
+        self._tries = cache(self._tries_of)
 
-    def _sending_of(self, size: int, retry: int) -> Activity:
-        """From the assessment that finds the channel clear to the frame's last bit."""
+    def _tries_of(self, size: int) -> list[Activity]:
+        """Each try of a frame, from the assessment that finds the channel clear to its last bit."""
         air_bytes = OVERHEAD_BYTES + size
-        on_air = Activity.of_frame(air_ticks(size), 8 * air_bytes, is_retry=retry > 0)
-        return on_air + self._handling(air_bytes) + Activity(receive_ticks=ASSESSMENT_TICKS)
+        around = self._handling(air_bytes) + Activity(receive_ticks=ASSESSMENT_TICKS)
+        first = around + Activity.of_frame(air_ticks(size), 8 * air_bytes)
+        retry = around + Activity.of_frame(air_ticks(size), 8 * air_bytes, is_retry=True)
+        return [first] + [retry] * self._retries
 
     def follow(self, load: Load, now: int) -> None:
         super().follow(load, now)
@@ -152,12 +154,13 @@ class CsmaRadio(Ieee802154Radio):
         # One generator and not a step each, because most of a run's time is spent here.
         medium = self._medium
         meter = node.meter
+        size = len(piece.data)
         idle = self._wake_ticks
         if now < node.free_at:  # still awake, in the pause after its last frame
             idle = node.free_at - now
             now = node.free_at
         fate = CHANNEL_BUSY
-        for retry in self._tries:
+        for sending in self._tries(size):
             # Back off until the channel is clear.
             for exponent in self._exponents:
                 backoff = node.rng.getrandbits(exponent) * BACKOFF_TICKS
@@ -173,13 +176,12 @@ class CsmaRadio(Ieee802154Radio):
                 return DELIVERED if fate == DELIVERED else CHANNEL_BUSY
 
             # Send the frame. One that ends before anything else happens needs no event and no medium.
-            size = len(piece.data)
-            sending = self._sending(size, retry)
-            start = now + TURNAROUND_TICKS
-            end = start + sending.transmit_ticks
+            end = now + TURNAROUND_TICKS + sending.transmit_ticks
             meter.count_frame(sending, end, piece.payload_bits)
             if self._pcap is not None:
-                self._pcap.data(start, node.index, parent.index, piece.data, retry)
+                self._pcap.data(
+                    now + TURNAROUND_TICKS, node.index, parent.index, piece.data, sending.retry_bits > 0
+                )
             if is_quiet and self._next_event() > end:
                 node.clock = end
             else:
@@ -189,7 +191,7 @@ class CsmaRadio(Ieee802154Radio):
             crowded = medium.crowded_at >= now
             outcome = DELIVERED
             if crowded or not sure:
-                outcome = self._reception(node, parent, start, end, sure, crowded)
+                outcome = self._reception(node, parent, now, end, sure, crowded)
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
@@ -202,11 +204,10 @@ class CsmaRadio(Ieee802154Radio):
 
             # Wait for its ACK, which goes the same way.
             if outcome == DELIVERED:
-                start = end + TURNAROUND_TICKS
-                now = start + ACK_TICKS
+                now = end + _ACK_ENDS_TICKS
                 parent.meter.count_ack(_ANSWERING, now)
                 if self._pcap is not None:
-                    self._pcap.ack(start, node.index)
+                    self._pcap.ack(end + TURNAROUND_TICKS, node.index)
                 if end >= medium.busy_until and self._next_event() > now:
                     node.clock = now
                 else:
@@ -214,7 +215,7 @@ class CsmaRadio(Ieee802154Radio):
                     yield node.sleep_until(now)
                 crowded = medium.crowded_at >= end
                 if crowded or not sure:
-                    outcome = self._reception(parent, node, start, now, sure, crowded)
+                    outcome = self._reception(parent, node, end, now, sure, crowded)
                 if outcome == DELIVERED:
                     meter.receive_ticks += _ANSWERED_TICKS
                     break
@@ -227,9 +228,10 @@ class CsmaRadio(Ieee802154Radio):
         return fate
 
     def _reception(
-        self, sender: Station, receiver: Station, start: int, end: int, sure: bool, crowded: bool
+        self, sender: Station, receiver: Station, announced: int, end: int, sure: bool, crowded: bool
     ) -> int:
         """Only another transmission can spoil one that is `sure`. It is `crowded` if one was near in time."""
+        start = announced + TURNAROUND_TICKS
         fate = DELIVERED if sure else self._fate_alone(sender, receiver, start, end)
         if fate != DELIVERED or not crowded:
             return fate

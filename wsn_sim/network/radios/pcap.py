@@ -49,8 +49,8 @@ class Pcap:
     def _address(self, node: int) -> int:
         return (node + 1) % len(self._sequence)
 
-    def data(self, tick: int, sender: int, receiver: int, payload: bytes, retry: int) -> None:
-        if not retry:
+    def data(self, tick: int, sender: int, receiver: int, payload: bytes, is_retry: bool) -> None:
+        if not is_retry:
             self._sequence[sender] = (self._sequence[sender] + 1) % 256
         addressing = struct.pack(
             "<BHHH", self._sequence[sender], _PAN, self._address(receiver), self._address(sender)

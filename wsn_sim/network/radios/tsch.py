@@ -202,7 +202,7 @@ class TschRadio(Ieee802154Radio):
             exchange = self._exchange(air_bytes, retry > 0, is_answered)
             node.meter.count_frame(exchange.sending, now, piece.payload_bits)
             if self._pcap is not None:
-                self._pcap.data(start, node.index, parent.index, piece.data, retry)
+                self._pcap.data(start, node.index, parent.index, piece.data, retry > 0)
             if fate != DELIVERED:  # or else this copy is a duplicate
                 fate = outcome
                 if outcome == DELIVERED:
