@@ -4,6 +4,9 @@ import subprocess
 import sys
 
 for name in (
+    "star",
+    "quiet",
+    "crowded",
     "simulation",
     "commands",
     "filters",

@@ -1,24 +1,14 @@
-"""Delivery and latency beside ns-3's. WSN_SIM_NS3_STAR names the program that docs/radios.md describes."""
+"""Delivery and latency beside ns-3's."""
 
-import csv
-import os
 import random
-import subprocess
 
 import numpy as np
 
-from tests.network_rig import NS3_RECEIVER, carry, steady
+from benchmarks.ns3 import STAR, ns3_program, ns3_star
+from tests.network_rig import carry, steady
 
-STAR = {"radio": "ieee802154", "header_bytes": 0, **NS3_RECEIVER}
 WORKLOADS = 40
 MESSAGES = 10_000
-
-
-def ns3_star(program: str, nodes: int, epochs: int, period_s: float, **options: float) -> dict[str, str]:
-    given = {"header": 1, "mode": "sync", "nodes": nodes, "period": period_s, "sim": epochs * period_s}
-    command = [program, *(f"--{key}={value}" for key, value in (given | options).items())]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return next(csv.DictReader(output.splitlines()))
 
 
 def agreement(program: str) -> list[dict]:
@@ -52,7 +42,7 @@ def agreement(program: str) -> list[dict]:
 
 
 def measure() -> list[dict]:
-    program = os.environ.get("WSN_SIM_NS3_STAR")
+    program = ns3_program()
     return agreement(program) if program else []
 
 

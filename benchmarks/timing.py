@@ -8,7 +8,7 @@ import simpy
 import wsn_sim
 
 
-def row(what: str, ours: str, peer: str = "", target: str = "") -> dict[str, str]:
+def row(what: str, ours: str, target: str = "", peer: str = "") -> dict[str, str]:
     return {"what": what, "ours": ours, "peer": peer, "target": target}
 
 
