@@ -17,6 +17,7 @@ from wsn_sim.models.discrete import DiscreteHidden
 from wsn_sim.models.model import Model
 
 MISSING = -1
+_DRAWS_AT_ONCE = 2**15  # so that they stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,10 @@ class SensorBank:
         symbols = np.empty((*shape, self.window), np.int32)
         states = kernel_input(np.broadcast_to(states, shape), np.int64)
         tables = kernel_input(self.cumulative), kernel_input(self._guides)
-        _draw(*tables, channels, states, rng.random(symbols.shape), symbols)
+        step = max(_DRAWS_AT_ONCE // channels.size, 1)
+        for start in range(0, len(symbols), step):
+            rows = slice(start, start + step)
+            _draw(*tables, channels, states[rows], rng.random(symbols[rows].shape), symbols[rows])
         return symbols
 
     @cached_property

@@ -29,7 +29,7 @@ class Node(Station):
     """
 
     __slots__ = (
-        *("_plan", "_radio", "_settle", "_fragmenter", "_queue"),
+        *("_plan", "_radio", "_ledger", "_fragmenter", "_queue"),
         *("_next_sample", "_later_samples", "_due_at"),
     )
 
@@ -39,7 +39,7 @@ class Node(Station):
         super().__init__(env, index, rng, Meter(plan.topology.timing.epochs_end_ticks))
         self._plan = plan
         self._radio = radio
-        self._settle = ledger.settle
+        self._ledger = ledger
         self._fragmenter = Fragmenter()
         # The first frame is the one being sent.
         self._queue: deque[Frame] = deque()
@@ -59,7 +59,7 @@ class Node(Station):
     def expect(self, samples: Iterator[Sample]) -> None:
         """These follow any samples that the node has yet to take."""
         if self.died_at is not None:
-            self._settle([sample for sample in samples if not sample.is_silent], 0, UNSAMPLED)
+            self._ledger.settle([sample for sample in samples if not sample.is_silent], 0, UNSAMPLED)
         elif self._next_sample is _NO_SAMPLE:
             self._next_sample = next(samples)
             self._later_samples = samples
@@ -106,7 +106,7 @@ class Node(Station):
             if fate != DELIVERED:
                 if fate == REROUTED:
                     continue
-                self._settle(frame.records, now, fate)
+                self._ledger.settle(frame.records, now, fate)
 
             if self._due_at <= now:
                 # A sample at the very tick that a frame leaves finds its place free.
@@ -144,17 +144,17 @@ class Node(Station):
 
     def _enqueue(self, frame: Frame, now: int) -> None:
         if self.parent is None:
-            self._settle(frame.records, now, NO_ROUTE)
+            self._ledger.settle(frame.records, now, NO_ROUTE)
         elif len(self._queue) <= self._radio.queue_frames:
             self._queue.append(frame)
         else:
-            self._settle(frame.records, now, QUEUE_FULL)
+            self._ledger.settle(frame.records, now, QUEUE_FULL)
 
     def receive(self, sender: int, piece: Frame, whole: Frame | None, now: int) -> None:
         if whole is None:
             return
         if self.died_at is not None:
-            self._settle(whole.records, now, NODE_DEAD)
+            self._ledger.settle(whole.records, now, NODE_DEAD)
             return
         if self._due_at < now:
             self.catch_up(now - 1)
@@ -170,8 +170,8 @@ class Node(Station):
         self.catch_up(now - 1)
         super().die(now)
         records = self.give_up_records()
-        self._settle([record for record in records if record.sampled_tick < now], now, NODE_DEAD)
-        self._settle([record for record in records if record.sampled_tick >= now], now, UNSAMPLED)
+        self._ledger.settle([record for record in records if record.sampled_tick < now], now, NODE_DEAD)
+        self._ledger.settle([record for record in records if record.sampled_tick >= now], now, UNSAMPLED)
 
     def give_up_records(self) -> list[Sample]:
         """Every record that the node still has, or has yet to sample."""

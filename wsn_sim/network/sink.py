@@ -20,7 +20,7 @@ class Sink(Station):
     def __init__(self, env: simpy.Environment, rng: Random, plan: NetworkPlan, ledger: Ledger) -> None:
         timing = plan.topology.timing
         super().__init__(env, plan.topology.deployment.sink, rng, Meter(timing.epochs_end_ticks))
-        self._settle = ledger.settle
+        self._ledger = ledger
         self._period_ticks = timing.period_ticks
         self._header_is_stated = plan.frame_format.header_bytes is not None
         self._is_counted = plan.frame_format.records.counted
@@ -33,16 +33,16 @@ class Sink(Station):
     def receive(self, sender: int, piece: Frame, whole: Frame | None, now: int) -> None:
         if self.died_at is not None:
             if whole is not None:
-                self._settle(whole.records, now, NODE_DEAD)
+                self._ledger.settle(whole.records, now, NODE_DEAD)
             return
         if whole is not None:
             records = whole.records
             # The header is sized for the planned routes at their worst. Should detours take longer still,
             # the last hop gives the frame up, so that it is never taken for one of a later epoch.
             if now // self._period_ticks - records[0].epoch >= self._too_old_epochs:
-                self._settle(records, now, TOO_OLD)
+                self._ledger.settle(records, now, TOO_OLD)
                 return
-            self._settle(records, now, DELIVERED)
+            self._ledger.settle(records, now, DELIVERED)
         self._data += piece.data
         self._rows += _pack_row(now, sender, len(piece.data), piece.stated, piece.counter)
 

@@ -11,7 +11,6 @@ from wsn_sim.compiling import compiled, inner
 # In compiled code, int64(0) is a plain integer. A bare 0 has a type of its own, for which numba would compile
 # each function that it is passed to once more.
 int64 = cast(Callable[[int], int], np.int64)
-_CHUNK_BITS = 56  # fits in an int64
 
 
 def bit_lengths(numbers: Ints) -> Ints:
@@ -45,11 +44,14 @@ def put_numbers(numbers: Ints, widths: Ints, target: Bytes, places: Ints) -> Non
 
 
 @inner
+def _byte_at(data: Bytes, place: int) -> int:
+    return int64(data[place]) if place < len(data) else 0
+
+
+@inner
 def bit_at(data: Bytes, at: int) -> int:
     """Bits beyond the array are 0."""
-    if at >> 3 >= len(data):
-        return 0
-    return data[at >> 3] >> (7 - (at & 7)) & 1
+    return _byte_at(data, at >> 3) >> (7 - (at & 7)) & 1
 
 
 @inner
@@ -59,8 +61,7 @@ def number_at(data: Bytes, at: int, width: int) -> int:
     while width > 0:
         room = 8 - (at & 7)
         taken = min(width, room)
-        byte = int64(data[at >> 3]) if at >> 3 < len(data) else 0
-        number = number << taken | byte >> (room - taken) & (1 << taken) - 1
+        number = number << taken | _byte_at(data, at >> 3) >> (room - taken) & (1 << taken) - 1
         width -= taken
         at += taken
     return number
@@ -90,9 +91,18 @@ def zeros_at(data: Bytes, at: int, end: int) -> int:
 @compiled
 def _copy(source: Bytes, starts: Ints, counts: Ints, target: Bytes, places: Ints) -> None:
     for row in range(len(counts)):
-        for done in range(0, counts[row], _CHUNK_BITS):
-            width = min(counts[row] - done, _CHUNK_BITS)
-            put_number(target, places[row] + done, width, number_at(source, starts[row] + done, width))
+        start = starts[row]
+        place = places[row]
+        # Up to 8 bits at a time, at the top of a window of two bytes.
+        for done in range(0, counts[row], 8):
+            at = start + done >> 3
+            window = (_byte_at(source, at) << 8 | _byte_at(source, at + 1)) << (start & 7)
+            wanted = 0xFFFF ^ 0xFFFF >> min(counts[row] - done, 8)
+            window = (window & wanted) >> (place & 7)
+            to = place + done >> 3
+            target[to] |= window >> 8
+            if window & 0xFF:
+                target[to + 1] |= window & 0xFF
 
 
 @compiled

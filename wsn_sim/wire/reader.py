@@ -141,8 +141,8 @@ class FrameReader:
     def _find(self, bodies: _Bodies, data: Bytes) -> tuple[_Found, int]:
         """The rows, and how many bodies were malformed."""
         roster = np.empty(self._format.records.sensors, np.int64)
-        # A first guess of a row for each frame and each byte. Pages that are not written cost nothing.
-        room = len(bodies.starts) + len(data)
+        # A first guess: a row for each frame and, where frames are shared, for each byte.
+        room = len(bodies.starts) + len(data) * self._record_tables.shared_frames
         while True:
             table = np.empty((len(_Found._fields), room + 1), np.int64)
             count, malformed = _read_bodies(

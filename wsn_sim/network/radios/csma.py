@@ -130,7 +130,6 @@ class CsmaRadio(Ieee802154Radio):
         threshold_dbm = self.settings.cca_threshold
         busy_dbm = self._receiver.busy_dbm if threshold_dbm is None else threshold_dbm
         self._medium = Medium(self.site.links, self._noise_mw, milliwatts(busy_dbm))
-        self._next_event = stations[0].env.peek
         self._tries = cache(self._tries_of)
 
     def _tries_of(self, size: int) -> list[Activity]:
@@ -182,7 +181,7 @@ class CsmaRadio(Ieee802154Radio):
                 self._pcap.data(
                     now + TURNAROUND_TICKS, node.index, parent.index, piece.data, sending.retry_bits > 0
                 )
-            if is_quiet and self._next_event() > end:
+            if is_quiet and node.env.peek() > end:
                 node.clock = end
             else:
                 medium.transmit(now, end, node.index, node.rng)
@@ -208,7 +207,7 @@ class CsmaRadio(Ieee802154Radio):
                 parent.meter.count_ack(_ANSWERING, now)
                 if self._pcap is not None:
                     self._pcap.ack(end + TURNAROUND_TICKS, node.index)
-                if end >= medium.busy_until and self._next_event() > now:
+                if end >= medium.busy_until and node.env.peek() > now:
                     node.clock = now
                 else:
                     medium.transmit(end, now, parent.index, node.rng)
