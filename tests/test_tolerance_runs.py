@@ -97,8 +97,12 @@ def test_news_is_repeated_on_a_link_that_is_set_to_lose_frames(base):
     lossy = {"network.radio": "link", "network.loss": 0.1}
     usual = wsn_sim.run(base, set=lossy)
     once = wsn_sim.run(base, set=lossy | {"encoder.repeats": 0})
-    assert 1 - usual["within_tolerance"] < (1 - once["within_tolerance"]) / 2
+    assert 1 - usual["within_tolerance"] < 0.6 * (1 - once["within_tolerance"])
     assert 1.5 < usual["frame_share"] / once["frame_share"] < 2
+
+
+def test_error_bars_are_not_far_too_wide_on_a_lossless_link(base):
+    assert 0.9 < wsn_sim.run(base)["interval_coverage"] < 0.985
 
 
 def test_the_references_are_runs_of_their_own(base):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from wsn_sim.arrays import Ints
+from wsn_sim.cache import cached
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Design
 from wsn_sim.encoders.settings import EncoderSettings
@@ -51,9 +52,14 @@ def design_log(request: Request) -> Design:
     )
     rules = np.array([demand.rule for demand in demands])[channels.sensor]
     bounds = np.concatenate([demand.bounds for demand in demands])
+    day = day_epochs(_row_s(request))
     process = WatchedLog(
         channels=channels,
-        joint=learn_joint_model(values / channels.tolerances, channels.kinds, day_epochs(_row_s(request))),
+        joint=cached(
+            "joint model",
+            (model.fingerprint, day),
+            lambda: learn_joint_model(values / channels.tolerances, channels.kinds, day),
+        ),
         margins=np.where(rules == "raw", 0.0, bounds / (channels.scales * channels.tolerances)),
         holds=rules == "on_change",
     )

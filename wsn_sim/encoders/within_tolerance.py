@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.encoders.messages import Messages, Received
 from wsn_sim.encoders.scheme import NEARLY_ALWAYS, MessageSize, NodeCost, Pace, Place, Scheme, ServerEnd
@@ -114,6 +112,8 @@ class _LogEstimator:
     def feed(self, evidence: Floats, late: LateEvidence | None = None) -> LogEstimate:
         """A late message is in the evidence of the epochs after its arrival, so `late` is always empty."""
         channels = self._channels
-        known = channels.flat(evidence.reshape(*evidence.shape[:2], -1, KNOWN_COLUMNS))
-        known[..., [VALUE, MARGIN, ANCHOR]] /= (channels.scales * channels.tolerances)[:, np.newaxis]
+        slots = evidence.reshape(len(evidence), -1, KNOWN_COLUMNS)
+        known = slots.take(channels.sensor * channels.counts.max() + channels.slot, axis=1)
+        for column in (VALUE, MARGIN, ANCHOR):
+            known[..., column] /= channels.scales * channels.tolerances
         return LogEstimate(*self._joint.feed(known))

@@ -18,29 +18,28 @@ import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
 from wsn_sim.compiling import compiled
-from wsn_sim.tolerance.neighbours import (
-    CLUES,
-    EARLIER,
-    EXCESS,
-    MEAN_POINTS,
-    NEIGHBOURS,
-    RECENT,
-    YESTERDAY,
-    JointModel,
-)
+from wsn_sim.tolerance.clues import CLUES, NEIGHBOURS, Past, find_clues, find_level_clues
+from wsn_sim.tolerance.neighbours import JointModel
 from wsn_sim.tolerance.routines import routine
-from wsn_sim.tolerance.tables import Record, Records
+from wsn_sim.tolerance.tables import Records
 from wsn_sim.tolerance.tracking import ANCHOR, ANCHOR_AGE, LOSS, MARGIN, SILENCE, TRUST, VALUE
 
 _LEAST_UNHEARD = 0.1  # m for a node that has lost nothing yet: an outage gives no warning
-_MARGIN_SD = 3**-0.5  # of a reading that is anywhere within a margin of 1
+_ROUNDED_SD = 3**-0.5  # of a reading that is anywhere within a margin of 1
+_SILENT_SD = 0.45  # of one that has stayed within it, which is more often near the middle
+# The joint model's widths are for any hours, and exact clues. But a silence is broken when there is news.
+_UNHEARD_WIDENING = 1.35
+_KEPT_PART = 4  # a belief is kept for this part of the silence so far
 _UNSEEN = -(2**62)  # the epoch of an anchor that does not exist
 
 _STATE = np.dtype(
     [
         ("anchor_epoch", "i8"),
-        ("then", "f8", NEIGHBOURS),  # the neighbours in that epoch, or NaN
         ("least_chance", "f8"),  # q
+        # While only the error bar rests on it, the joint model's belief is kept for a few epochs.
+        ("stale_at", "i8"),
+        ("free_mean", "f8"),
+        ("free_variance", "f8"),
         # The last regression is kept, since its lead and its clues seldom change from one epoch to the next.
         ("row", "i8"),
         ("available", "i8"),  # a bit for each clue
@@ -53,9 +52,7 @@ _STATE = np.dtype(
 
 class _Tables(NamedTuple):
     centres: Floats
-    neighbours: Ints
     leads: Ints
-    day_epochs: int
     covariances: Floats
     limits: Floats
     widths: Floats
@@ -65,7 +62,7 @@ class _Tables(NamedTuple):
 
 class _Memory(NamedTuple):
     states: Records  # (C,) of _STATE
-    history: Floats  # (epochs, C), a ring: each value that was trusted, or NaN
+    past: Past
     clues: Floats  # (CLUES,), and the rest: working space
     factor: Floats  # (CLUES, CLUES)
 
@@ -77,27 +74,26 @@ class JointEstimator:
         """margins (C,) are those of silent epochs. One that `holds` never takes the joint model's mean."""
         self._tables = _Tables(
             kernel_input(model.centres, float),
-            kernel_input(model.neighbours, np.int64),
             kernel_input(model.leads, np.int64),
-            int(model.day_epochs),
             kernel_input(model.covariances, np.float32),
             kernel_input(model.limits, np.float32),
             kernel_input(model.widths, float),
-            kernel_input((_MARGIN_SD * margins) ** 2, float),
+            kernel_input((_SILENT_SD * margins) ** 2, float),
             kernel_input(holds, bool),
         )
         states = np.zeros(len(margins), _STATE)
         states["anchor_epoch"] = _UNSEEN
         states["row"] = -1
-        history = np.full((2 * model.history, len(margins)), np.nan)
-        self._memory = _Memory(states, history, np.zeros(CLUES), np.zeros((CLUES, CLUES)))
+        nothing = np.full((model.history, len(margins)), np.nan)
+        past = Past(nothing, kernel_input(model.neighbours, np.int64), int(model.day_epochs))
+        self._memory = _Memory(states, past, np.zeros(CLUES), np.zeros((CLUES, CLUES)))
         self._epoch = 0
 
     def feed(self, known: Floats) -> tuple[Floats, Floats]:
         """Estimates and their sds (n, C), from what is known (n, C, KNOWN_COLUMNS)."""
         estimates = np.empty(known.shape[:2])
         sds = np.empty_like(estimates)
-        _estimate(self._tables, self._memory, kernel_input(known, float), self._epoch, estimates, sds)
+        _estimate(self._tables, self._memory, np.ascontiguousarray(known, float), self._epoch, estimates, sds)
         self._epoch += len(known)
         return estimates, sds
 
@@ -108,9 +104,10 @@ def _estimate(
 ) -> None:
     for row in range(len(known)):
         epoch = first_epoch + row
-        now = memory.history[epoch % len(memory.history)]
+        now = memory.past.values[epoch % len(memory.past.values)]
         for channel in range(len(now)):
-            now[channel] = known[row, channel, VALUE] if known[row, channel, TRUST] > 0.5 else np.nan
+            is_trusted = known[row, channel, TRUST] > 0.5
+            now[channel] = known[row, channel, VALUE] - tables.centres[channel] if is_trusted else np.nan
         for channel in range(len(now)):
             estimate, variance = _estimate_channel(tables, memory, known[row, channel], channel, epoch)
             estimates[row, channel] = estimate
@@ -127,38 +124,37 @@ def _estimate_channel(
     if anchor_epoch != state.anchor_epoch:
         state.anchor_epoch = anchor_epoch
         state.least_chance = 1.0
-        for clue in range(NEIGHBOURS):
-            state.then[clue] = _recall(memory, tables.neighbours[channel, clue], anchor_epoch, epoch)
+        state.stale_at = epoch
     held = known[VALUE]
-    held_variance = (_MARGIN_SD * known[MARGIN]) ** 2
+    held_variance = ((_SILENT_SD if known[SILENCE] > 0 else _ROUNDED_SD) * known[MARGIN]) ** 2
     if known[TRUST] == 1 and known[SILENCE] == 0:
         return held, held_variance
 
-    mean, variance = _free_belief(tables, memory, known[ANCHOR], channel, epoch)
-    unheard = 1.0
-    if known[TRUST] > 0:
-        spread = math.sqrt(2 * variance)
-        above = math.erf((held + known[MARGIN] - mean) / spread)
-        below = math.erf((held - known[MARGIN] - mean) / spread)
-        state.least_chance = min(state.least_chance, max((above - below) / 2, 1e-9))
-        lost_news = max(known[LOSS], _LEAST_UNHEARD) * (1 - state.least_chance)
-        unheard = 1 - known[TRUST] * state.least_chance / (lost_news + state.least_chance)
-
     may_move = known[TRUST] < 1 or known[LOSS] > 0
+    if may_move or epoch >= state.stale_at:
+        state.free_mean, state.free_variance = _free_belief(tables, memory, known[ANCHOR], channel, epoch)
+        state.stale_at = epoch + 1 + int(known[SILENCE]) // _KEPT_PART
+        if known[TRUST] > 0:
+            chance = _chance_within(known[MARGIN], held - state.free_mean, state.free_variance)
+            state.least_chance = min(state.least_chance, chance)
+    mean = state.free_mean
+    lost_news = max(known[LOSS], _LEAST_UNHEARD) * (1 - state.least_chance)
+    unheard = 1 - known[TRUST] * state.least_chance / (lost_news + state.least_chance)
+
     estimate = mean if may_move and unheard > 0.5 else held
     if tables.holds[channel] and anchor_epoch != _UNSEEN:
         estimate = held if known[SILENCE] > 0 else known[ANCHOR]
     if_true = held_variance + (held - estimate) ** 2
-    if_unheard = variance + (mean - estimate) ** 2
+    widening = _UNHEARD_WIDENING if tables.noises[channel] > 0 and anchor_epoch != _UNSEEN else 1.0
+    if_unheard = widening**2 * state.free_variance + (mean - estimate) ** 2
     return estimate, (1 - unheard) * if_true + unheard * if_unheard
 
 
 @routine
-def _recall(memory: _Memory, channel: int, then: int, now: int) -> float:
-    """The value that was trusted in an epoch, or NaN."""
-    if channel < 0 or then < 0 or then > now or now - then >= len(memory.history):
-        return np.nan
-    return memory.history[then % len(memory.history), channel]
+def _chance_within(margin: float, offset: float, variance: float) -> float:
+    """That a normal reading is within a margin of a value, which is `offset` from its mean. Never 0."""
+    spread = math.sqrt(2 * variance)
+    return max((math.erf((offset + margin) / spread) - math.erf((offset - margin) / spread)) / 2, 1e-9)
 
 
 @routine
@@ -168,25 +164,13 @@ def _free_belief(
     """(μ, σ²): the joint model's belief, given nothing of this channel since its anchor."""
     state = memory.states[channel]
     clues = memory.clues
-    then = state.anchor_epoch
-    lead = epoch - then
-    row = _nearest_row(tables.leads, lead)
+    centre = tables.centres[channel]
+    row = _nearest_row(tables.leads, epoch - state.anchor_epoch)
     from_centres = row == len(tables.leads)
-    for clue in range(NEIGHBOURS):
-        neighbour = tables.neighbours[channel, clue]
-        before = tables.centres[neighbour] if from_centres else state.then[clue]
-        clues[clue] = _recall(memory, neighbour, epoch, epoch) - before
-    grid_lead = tables.leads[min(row, len(tables.leads) - 1)]
-    day = tables.day_epochs
-    clues[YESTERDAY] = _recall(memory, channel, epoch - day, epoch) - _recall(
-        memory, channel, then - day, epoch
-    )
-    clues[RECENT] = anchor - _recall(memory, channel, then - max(grid_lead // 4, 1), epoch)
-    clues[EARLIER] = anchor - _recall(memory, channel, then - grid_lead - 1, epoch)
-    clues[EXCESS] = 0.0
-    for point in range(1, MEAN_POINTS + 1):
-        change = anchor - _recall(memory, channel, then - point * day // MEAN_POINTS, epoch)
-        clues[EXCESS] += 0.0 if math.isnan(change) else change / MEAN_POINTS
+    if from_centres:
+        find_level_clues(memory.past, channel, epoch, clues)
+    else:
+        find_clues(memory.past, channel, anchor - centre, state.anchor_epoch, epoch, clues)
 
     limits = tables.limits[channel, row]
     available = 0
@@ -196,8 +180,8 @@ def _free_belief(
     if row != state.row or available != state.available:
         state.row = row
         state.available = available
-        _regress(tables, state, memory.factor, channel)
-    mean = tables.centres[channel] if from_centres else anchor
+        _regress(tables, memory, channel)
+    mean = centre if from_centres else anchor
     for clue in range(CLUES):
         if (available >> clue) & 1 == 1:
             mean += state.weights[clue] * max(-limits[clue], min(limits[clue], clues[clue]))
@@ -214,13 +198,15 @@ def _nearest_row(leads: Ints, lead: int) -> int:
 
 
 @routine
-def _regress(tables: _Tables, state: Record, factor: Floats, channel: int) -> None:
+def _regress(tables: _Tables, memory: _Memory, channel: int) -> None:
     """Solves (Σ + noise) w = σ over the clues that are available, by Cholesky's method. The rest get 0."""
+    state = memory.states[channel]
+    factor = memory.factor
     covariance = tables.covariances[channel, state.row]
     weights = state.weights
     explained = 0.0
     for clue in range(len(factor)):
-        source = tables.neighbours[channel, clue] if clue < NEIGHBOURS else channel
+        source = memory.past.neighbours[channel, clue] if clue < NEIGHBOURS else channel
         is_available = (state.available >> clue) & 1 == 1
         pivot = covariance[clue, clue] + 2 * tables.noises[source] if is_available else 1.0
         shared = covariance[clue, CLUES] if is_available else 0.0

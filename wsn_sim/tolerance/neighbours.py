@@ -1,12 +1,7 @@
 """The joint model: how a channel moves while it cannot be heard, given what else is known.
 
-Let y be a channel, last known h epochs ago at s = t − h, in tolerances. For each lead h on a grid, the model
-is a zero-mean Gaussian over its change y(t) − y(s) and these *clues*:
-
-    the change y_j(t) − y_j(s) of each of a few neighbours, the channels whose changes are most like its own;
-    its own change over the same hours a day earlier, y(t − day) − y(s − day);
-    its own last changes before s, over a quarter of the lead and over all of it;
-    the distance of y(s) from its own mean over the day before.
+For each of a grid of leads, the epochs since the channel was last known, the model is a zero-mean Gaussian
+over its change since then and its `clues`, all in tolerances.
 
 The server conditions on whichever clues it has, so any set of nodes may be out together. Past the last lead,
 or if the channel was never heard, every change is taken from the channels' centres instead.
@@ -17,18 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from wsn_sim.arrays import Floats, Ints
+from wsn_sim.arrays import Floats, Ints, kernel_input
+from wsn_sim.compiling import compiled
+from wsn_sim.tolerance.clues import CLUES, NEIGHBOURS, Past, find_clues, find_level_clues, recall
 from wsn_sim.tolerance.counts import centres_of
 
-NEIGHBOURS = 10
-YESTERDAY = NEIGHBOURS  # the places of the other clues
-RECENT = NEIGHBOURS + 1
-EARLIER = NEIGHBOURS + 2
-EXCESS = NEIGHBOURS + 3
-CLUES = NEIGHBOURS + 4
-MEAN_POINTS = 8  # spread over a day, for that mean
 COVERAGE = 0.9  # of the interval whose width is checked on held-out rows
 
+_FROM_CENTRES = 0  # in place of a lead
 _LEAD_RATIO = 1.5
 _LONGEST_LEAD_DAYS = 2
 _MOST_VALUES = 20_000_000  # channel-epochs that the server may keep
@@ -36,7 +27,7 @@ _PAIRS = 2000  # of times (s, t), for each lead
 _ALL_PAIRS = 200_000  # and for all channels together, down to a tenth of that
 _FOLDS = 4
 _LEAST_PAIRS = 8
-_SHRINKAGE = 6.0  # independent stretches of rows that it takes to half believe a correlation
+_SHRINKAGE = 4.0  # independent stretches of rows that it takes to half believe a correlation
 _OUTLIER_SHARE = 0.01
 _OUTLIER_REACH = 1.5
 _UNKNOWN_SD = 10.0  # tolerances, where no channel of a kind has enough readings
@@ -56,8 +47,8 @@ class JointModel:
 
     @property
     def history(self) -> int:
-        """Epochs that the server must remember."""
-        return int(max(self.leads[-1], self.day_epochs)) + 2
+        """Epochs that the server must remember: the longest lead that is used, and a day before it."""
+        return 2 * int(self.leads[-1]) + self.day_epochs + 2
 
 
 def learn_joint_model(values: Floats, kinds: Ints, day_epochs: int) -> JointModel:
@@ -75,9 +66,12 @@ def learn_joint_model(values: Floats, kinds: Ints, day_epochs: int) -> JointMode
     neighbours = _most_alike(_changes(values, times, int(leads[len(leads) * 2 // 3])))
 
     rows = []
-    for lead in [*leads.tolist(), None]:
-        samples = _samples(values, times, lead, neighbours, day_epochs)
-        rows.append(_fit(samples, stretches=epochs / (2 * (lead or longest))))
+    past = Past(kernel_input(values), kernel_input(neighbours, np.int64), day_epochs)
+    samples = np.empty((count, pairs, CLUES + 1), np.float32)
+    for lead in [*leads.tolist(), _FROM_CENTRES]:
+        _fill_samples(past, times, lead, samples)
+        stretches = epochs / (2 * (longest if lead == _FROM_CENTRES else lead))
+        rows.append(_fit(np.ascontiguousarray(samples.mT), stretches))
     covariances, limits, widths = (np.stack(part, axis=1) for part in zip(*rows, strict=True))
     _fill_unknown(covariances, kinds)
     return JointModel(centres, neighbours, leads, day_epochs, covariances, limits, widths)
@@ -88,12 +82,6 @@ def _changes(values: Floats, times: Ints, lead: int) -> Floats:
     changes = values[times.clip(0)] - values[(times - lead).clip(0)]
     changes[times < lead] = np.nan
     return changes
-
-
-def _excess(values: Floats, times: Ints, day_epochs: int) -> Floats:
-    lags = [point * day_epochs // MEAN_POINTS for point in range(1, MEAN_POINTS + 1)]
-    changes = np.array([_changes(values, times, lag) for lag in lags])
-    return np.nansum(changes, axis=0) / MEAN_POINTS
 
 
 def _quantile(sizes: Floats, share: float) -> Floats:
@@ -113,20 +101,19 @@ def _most_alike(changes: Floats) -> Ints:
     return np.pad(order, ((0, 0), (0, NEIGHBOURS - order.shape[1])), constant_values=-1)
 
 
-def _samples(values: Floats, times: Ints, lead: int | None, neighbours: Ints, day_epochs: int) -> Floats:
-    """Each channel's clues and own change (C, CLUES + 1, n), with NaN where one is not known."""
-    changes = (values[times] if lead is None else _changes(values, times, lead)).T
-    samples = np.full((len(neighbours), CLUES + 1, len(times)), np.nan, np.float32)
-    samples[:, :NEIGHBOURS] = np.where(neighbours[:, :, None] < 0, np.nan, changes[neighbours])
-    samples[:, CLUES] = changes
-    if lead is not None:
-        samples[:, RECENT] = _changes(values, times - lead, max(lead // 4, 1)).T
-        samples[:, EARLIER] = _changes(values, times - lead, lead + 1).T
-        if day_epochs > 0:
-            samples[:, EXCESS] = _excess(values, times - lead, day_epochs).T
-        if lead <= day_epochs:
-            samples[:, YESTERDAY] = _changes(values, times - day_epochs, lead).T
-    return samples
+@compiled
+def _fill_samples(past: Past, times: Ints, lead: int, samples: Floats) -> None:
+    """Each channel's clues and then its own change (C, n, CLUES + 1), with NaN where one is not known."""
+    for row, now in enumerate(times):
+        for channel in range(len(samples)):
+            sample = samples[channel, row]
+            anchor = 0.0
+            if lead == _FROM_CENTRES:
+                find_level_clues(past, channel, now, sample)
+            else:
+                anchor = recall(past, channel, now - lead, now)
+                find_clues(past, channel, anchor, now - lead, now, sample)
+            sample[CLUES] = past.values[now, channel] - anchor
 
 
 def _fit(samples: Floats, stretches: float) -> tuple[Floats, Floats, Floats]:
