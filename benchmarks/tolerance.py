@@ -115,7 +115,8 @@ def frames_row(log: Log, scenario: Path) -> list[str]:
     return [
         f"{log.name}: frames, deadline of one period",
         f"{ours['frame_share']:.2%}, with {ours['within_tolerance']:.2%} within tolerance; "
-        f"{theirs['frame_share'] / ours['frame_share']:.2f} times fewer",
+        f"{theirs['frame_share'] / ours['frame_share']:.2f} times fewer; "
+        f"{ours['interval_coverage']:.0%} inside the 90% interval",
         f"on change: {theirs['frame_share']:.2%}; "
         f"at the worst node, {frames[1][worst]} to our {frames[0][worst]}",
         log.frames_target,
@@ -163,7 +164,7 @@ def outage_row(log: Log, scenario: Path, label: str, changes: dict[str, str]) ->
     return [
         f"{log.name}: error in 6-hour outages, in tolerances, {label}",
         f"{ours:.2f}, {theirs / ours:.2f} times smaller; {covered:.0%} inside the 90% interval",
-        f"holding: {theirs:.2f}",
+        f"holding: {theirs:.2f}; {wsn_sim.run(scenario, set=changes)['frame_share']:.2%} of epochs send",
         "1.25 times; 80% to 97%" if log.frames_target else "",
     ]
 
@@ -189,7 +190,9 @@ def measure() -> Iterator[list[str]]:
             yield bits_row(log, scenario)
             if log.frames_target or number == 0:
                 yield outage_row(log, scenario, "by default", {})
-                yield outage_row(log, scenario, "with a heartbeat of 1 h", {"encoder.heartbeat": "1 h"})
+                for heartbeat in ("3 h", "1 h"):
+                    changes = {"encoder.heartbeat": heartbeat}
+                    yield outage_row(log, scenario, f"with a heartbeat of {heartbeat}", changes)
                 yield outage_row(log, scenario, "with raw readings", {"encoder.scheme": "raw"})
 
 

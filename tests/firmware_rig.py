@@ -10,6 +10,7 @@ import pytest
 
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
 SMALL = ["-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections", "-DWSN_NO_MAIN"]
+SMALL_AVR = ["-std=gnu99", "-fno-inline", "-mcall-prologues", "-mrelax", "-mstrict-X"]
 
 # Readings in; and out, a line of frames for each epoch.
 HOST = """
@@ -107,7 +108,7 @@ class CortexRun(NamedTuple):
     first_difference: int
     flash_bytes: int
     state_bytes: int
-    stack_bytes: int
+    stack_bytes: int  # below the caller of wsn_step
     most_instructions: int  # from one call of wsn_step to the next
 
 
@@ -137,21 +138,23 @@ def on_cortex(folder, node):
     core.reg_write(registers.UC_ARM_REG_SP, ram + ram_bytes)
     core.reg_write(registers.UC_ARM_REG_LR, stop | 1)
     counts = [0]
+    callers_stack = []
 
     def count(core, start, size, _):
         if start == address["wsn_step"]:
             counts.append(0)
+            callers_stack.append(ram + ram_bytes - core.reg_read(registers.UC_ARM_REG_SP))
         counts[-1] += size // 2  # an instruction takes two bytes, or four for a call
 
     core.hook_add(unicorn.UC_HOOK_BLOCK, count)
     core.emu_start(address[f"wsn_check_{node}"] | 1, stop)
-    stack = len(core.mem_read(ram + len(paint), len(paint)).lstrip(paint[:1]))
+    stack = len(core.mem_read(ram + len(paint), len(paint)).lstrip(paint[:1])) - callers_stack[0]
     return CortexRun(core.reg_read(registers.UC_ARM_REG_R0), flash + data, state, stack, max(counts[1:]))
 
 
 def agrees_on_avr(folder, node):
     """Runs a node's vectors on an emulated ATmega1284P."""
-    flags = ["-mmcu=atmega1284p", "-std=gnu99", *SMALL, folder / "test/wsn_vectors.c"]
+    flags = ["-mmcu=atmega1284p", *SMALL_AVR, *SMALL, folder / "test/wsn_vectors.c"]
     program = build(folder, "avr", AVR.replace("NODE", str(node)), "avr-gcc", *flags)
     done = call("simavr", "-m", "atmega1284p", "-f", "16000000", program)
     return b"agrees" in done.stdout + done.stderr

@@ -158,7 +158,17 @@ def test_a_forecast_that_is_wrong_for_the_readings_falls_back_to_holding(seed, h
     if has_gaps:
         values[np.isnan(troubled(seed, len(values)))] = np.nan
     ours, theirs = (np.cumsum(sent(tables_of(name), values)[0] >= 0) for name in ("at once", "on change"))
-    assert (ours <= 1.05 * theirs + 1).all()
+    assert (10 * ours <= np.maximum(11 * theirs, 10 * (theirs + 1))).all()
+
+
+def test_a_quiet_node_never_sends_more_than_on_change():
+    """It would take days to send ten frames, so even one more would be over a tenth."""
+    rng = np.random.default_rng(0)
+    steps = rng.choice([-1.5, 1.5], (9, 1)) * TOLERANCES
+    values = np.repeat(np.array([20, 50]) + np.cumsum(steps, axis=0), DAY // 2, axis=0)
+    ours, theirs = (sent(tables_of(name), values)[0] >= 0 for name in ("at once", "on change"))
+    assert ours.tolist() == theirs.tolist()
+    assert ours.sum() == 9
 
 
 def jittery(rng):
@@ -173,7 +183,7 @@ def test_heartbeats_are_few_and_at_most_a_day_apart():
     values[1000:] = values[999]  # a stuck sensor
     epochs = np.flatnonzero(sent(tables, values)[0] >= 0)
     assert np.diff(epochs).max() == DAY
-    assert (np.diff(epochs)[-10:] == DAY).all()
+    assert (np.diff(epochs)[-8:] == DAY).all()
     without = design(heartbeat=10**6)
     assert (epochs < 1000).sum() < 1.2 * (sent(without, values[:1000])[0] >= 0).sum()
     assert np.diff(np.flatnonzero(sent(tables_of("repeating"), values)[0] >= 0)).max() == 7

@@ -17,6 +17,7 @@ from wsn_sim.tolerance.sizing import level_grids, set_size
 from wsn_sim.tolerance.tables import (
     CHANNEL,
     DAY_SLOTS,
+    MOST_MISSED,
     NODE,
     NodeDesign,
 )
@@ -32,7 +33,7 @@ _SLOW_LOG_SILENCE = 16  # so it comes after this many
 _COUNTER_BITS = 3
 _MOST_BACKOFF_BITS = 2
 _RAW_NEAR_BITS = 15
-_MEAN_SHIFTS = np.array([0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])  # as shares of the longest
+_MEAN_SHIFTS = np.array([0, 0.25, 0.6, 1])  # as shares of the longest
 _SHAPE_SILENCES = np.array([0.3, 3.0])  # each curve's half-way lead, in mean silences of sending on change
 _HEARTBEAT_SHARE = 0.08  # of a node's messages, as the training rows' silences would give them
 _ABSENCE_SHARE = 0.02  # of a node's messages, at most, tell of an absence that soon ends
@@ -76,7 +77,7 @@ def design_nodes(
             [demands[number] for number in learners],
             [training[number] for number in learners],
             kinds[learns],
-            np.random.default_rng(seed),
+            seed,
         )
     return designs
 
@@ -104,8 +105,8 @@ def _plain_design(demand: Demand, counts: Ints, centres: Floats) -> NodeDesign:
     node["span"] = 1
     node["shape_epochs"] = 1
     node["repeats"] = 0 if is_raw else demand.repeats
-    node["patience"] = 1 if is_raw else _patience(counts, bounds)
-    node["day_epochs"] = day_epochs if DAY_SLOTS <= day_epochs <= _LONGEST_DAY else 0
+    node["patience"] = 1 if is_raw else min(_patience(counts, bounds), MOST_MISSED)
+    node["day_epochs"] = np.clip(day_epochs, DAY_SLOTS, _LONGEST_DAY)
     design = NodeDesign(node, channels)
     usual_longest = day_epochs if day_epochs >= _LEAST_DAY else _SLOW_LOG_SILENCE
     longest = 1 if is_raw else min(demand.heartbeat or usual_longest, _LONGEST_SILENCE)
@@ -139,7 +140,7 @@ def _learn(
     demands: list[Demand],
     training: list[Ints],
     kinds: Ints,
-    rng: np.random.Generator,
+    seed: int,
 ) -> None:
     """Turns plain designs into ones that forecast and wait."""
     silence = _mean_silence(designs, training)
@@ -149,7 +150,7 @@ def _learn(
             np.rint(longest_shift * _MEAN_SHIFTS), np.arange(len(_MEAN_SHIFTS))
         )
         design.node["shape_epochs"] = np.rint(silence * _SHAPE_SILENCES).clip(1)
-    learn_forecasts(designs, training, kinds, rng)
+    learn_forecasts(designs, training, kinds, seed)
 
     for design, demand in zip(designs, demands, strict=True):
         # A heartbeat ends the wait, so no stretch is longer than one that the user asked for.

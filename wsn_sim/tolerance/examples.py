@@ -16,7 +16,7 @@ _SIZES = (1, 2)  # at which the rows are used
 _DEADBANDS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7)  # sending on change by these many bounds gives the times
 _CALM_SHARE = 0.1  # times drawn evenly, for each of those
 _MOST_TIMES = 4_000_000  # channel-times kept, for each size
-_KNEE = 4.0  # times a trend's mean size
+_KNEE = 3.0  # times a trend's mean size
 _BUSIEST_SHARE = 4.0  # times the median node's: a broken sensor must not take all of the attention
 
 
@@ -53,7 +53,7 @@ def _mark_changes(counts: Ints, deadbands: Floats, held: Ints, speaks: Bools) ->
 def gather_examples(
     designs: Sequence[NodeDesign], training: Sequence[Ints], kinds: Ints, rng: np.random.Generator
 ) -> Examples:
-    """Also sets the knees, which the inputs need."""
+    """Their inputs are as measured, not yet squashed."""
     first_channels = np.cumsum([0] + [len(design.channels) for design in designs])
     parts = []
     for size in _SIZES:
@@ -61,15 +61,7 @@ def gather_examples(
             parts.append(_node_examples(design, counts, size, first, _MOST_TIMES // len(kinds), rng))
     most_weight = _BUSIEST_SHARE * np.median([part.weight.sum() for part in parts if len(part.epoch)] or [1])
     parts = [part._replace(weight=part.weight / max(1, part.weight.sum() / most_weight)) for part in parts]
-    examples = Examples(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-    channel_of_row = runs_from(examples.first_channel, examples.channels)
-    knees = _knees(examples.inputs, kinds[channel_of_row], kinds.max() + 1)[kinds]
-    for design, first in zip(designs, first_channels, strict=False):
-        design.channels["knees"] = knees[first : first + len(design.channels)]
-    channels = np.concatenate([design.channels for design in designs], dtype=designs[0].channels.dtype)
-    _squash_all(kernel_input(channels), channel_of_row, examples.inputs)
-    return examples
+    return Examples(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
 def _node_examples(
@@ -106,7 +98,14 @@ def _measure_at(
             trends.observe(nodes[0], channels, memory.state[0], memory.channels, counts[done])
             done += 1
         for number in range(len(channels)):
-            trends.measure(nodes[0], memory.state[0], memory.channels[number], inputs[row, number])
+            trends.measure(nodes[0], memory.state[0], memory.channels, number, inputs[row, number])
+
+
+def squash_inputs(examples: Examples, channels: Records) -> None:
+    """In place, by the knees of every node's channels (ΣC,)."""
+    _squash_all(
+        kernel_input(channels.copy()), runs_from(examples.first_channel, examples.channels), examples.inputs
+    )
 
 
 @compiled
@@ -120,10 +119,11 @@ def runs_from(firsts: Ints, counts: Ints) -> Ints:
     return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
-def _knees(measured: Ints, kind_of_row: Ints, kinds: int) -> Ints:
-    """(kinds, INPUTS − 1). The largest tenth of each trend is cut, as it may be a broken sensor's."""
-    knees = np.ones((kinds, INPUTS - 1), np.int64)
+def knees_of(examples: Examples, kinds: Ints) -> Ints:
+    """(ΣC, INPUTS), alike within a kind. Each trend's largest tenth is cut: it may be a broken sensor's."""
+    kind_of_row = kinds[runs_from(examples.first_channel, examples.channels)]
+    knees = np.ones((kinds.max() + 1, INPUTS), np.int64)
     for kind in np.unique(kind_of_row):
-        sizes = np.abs(measured[kind_of_row == kind, :-1])
+        sizes = np.abs(examples.inputs[kind_of_row == kind])
         knees[kind] += (_KNEE * np.minimum(sizes, np.quantile(sizes, 0.9, axis=0)).mean(axis=0)).astype(int)
-    return knees
+    return knees[kinds]

@@ -7,7 +7,7 @@ from wsn_sim.tolerance.arithmetic import CERTAIN
 from wsn_sim.tolerance.node import SILENT
 from wsn_sim.tolerance.path_code import CHANGES, TURNS, VANISHES
 from wsn_sim.tolerance.sender import Sender
-from wsn_sim.tolerance.tables import CHANNEL, NodeDesign
+from wsn_sim.tolerance.tables import CHANNEL, NodeDesign, by_node
 from wsn_sim.tolerance.tracking import Tracker
 
 _ROUNDS = 4
@@ -22,9 +22,8 @@ def learn_codes(designs: list[NodeDesign], training: list[Ints], kinds: Ints) ->
     chances[..., CHANGES] = 0.05
     chances[..., VANISHES] = 0.01
     chances[..., TURNS] = 0.3
-    ends = np.cumsum([len(design.channels) for design in designs])[:-1]
     for round_number in range(_ROUNDS + 1):
-        for design, own in zip(designs, np.split(chances, ends), strict=True):
+        for design, own in zip(designs, by_node(chances, designs), strict=True):
             design.channels["chances"] = np.rint(own * CERTAIN).clip(2, CERTAIN - CERTAIN // 64)
         if round_number < _ROUNDS:
             tallies = [

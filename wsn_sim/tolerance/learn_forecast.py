@@ -1,17 +1,13 @@
 """Learns the weights of `forecast` from training rows, so that readings stay within their bounds for longest.
 
-With errors e in bounds, a node that spoke at t is still silent at t + h with the smoothed chance
-
-    S(h) = Π over leads j ≤ h and its channels of sigmoid((1 − |e(j)|) / softness).
-
-Adam (Kingma and Ba, 2015) raises the mean of log(1 + Σ S(h)) over times at which a node would speak. A spike
-only ends a silence, whatever its size, so it cannot pull on the weights as it would in least squares.
+Adam (Kingma and Ba, 2015) raises the mean of `forecast_aims` over times at which a node would speak.
 
 A log of a few days holds few such times. So the rows are also used at twice their size, and a channel's
 weights are the sum of a part shared by all channels, one shared by its *kind* (those with the same
 tolerance), and its own.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,12 +15,23 @@ import numpy as np
 from scipy import sparse
 
 from wsn_sim.arrays import Floats, Ints
-from wsn_sim.compiling import compiled
+from wsn_sim.cache import cached
 from wsn_sim.tolerance import trends
 from wsn_sim.tolerance.counts import MISSING, side_by_side
-from wsn_sim.tolerance.examples import Examples, gather_examples, runs_from
+from wsn_sim.tolerance.examples import Examples, gather_examples, knees_of, runs_from, squash_inputs
 from wsn_sim.tolerance.forecast import FINE_STEPS, TERM_LIMITS, TERM_STEPS, WEIGHT_ONE
-from wsn_sim.tolerance.tables import HIDDEN, INPUTS, MEANS, SIGNED_INPUTS, TERMS, NodeDesign
+from wsn_sim.tolerance.forecast_aims import TERM_BOUNDS, Aims, Times
+from wsn_sim.tolerance.tables import (
+    CHANNEL,
+    FORECAST_TABLES,
+    HIDDEN,
+    INPUTS,
+    SIGNED_INPUTS,
+    TERMS,
+    NodeDesign,
+    Records,
+    by_node,
+)
 
 _NO_PROFILE_SHARE = 0.25  # of examples go without the daily profile, as a node does on its first day
 _STEPS = 800
@@ -33,14 +40,9 @@ _RATE = 0.02
 _GRADIENT_MEMORY = 0.9
 _SQUARE_MEMORY = 0.99
 _PART_RATES = (1.0, 1.0, 0.3)  # shared, kind, own
-_DECAY_TIMES = (
-    1200.0  # weights decay by this over the number of times, so that few times give plain forecasts
-)
+_DECAY_TIMES = 1200.0  # weights decay by this over the number of times, so few times give plain forecasts
 _MOST_DECAY = 5.0
 _SOFTNESS = (0.25, 0.1)  # in bounds, at the first step and the last
-_TERM_BOUNDS = np.array([1.0, 1.5, 4.0])  # bounds in one unit of each of the network's outputs
-_LONGEST_LEAD = 16 / 3  # times the slower curve's half-way lead
-_LEADS = 400  # the most that are looked at; in a slower log they are spaced out
 
 
 class _Weights(NamedTuple):
@@ -63,26 +65,40 @@ class _Weights(NamedTuple):
 _WEIGHTS = (INPUTS + TERMS) * HIDDEN + SIGNED_INPUTS * TERMS
 
 
-def learn_forecasts(
-    designs: Sequence[NodeDesign], training: Sequence[Ints], kinds: Ints, rng: np.random.Generator
-) -> None:
+def learn_forecasts(designs: Sequence[NodeDesign], training: Sequence[Ints], kinds: Ints, seed: int) -> None:
     """Fills in each design's knees and weights, from its node's counts (T, C). kinds (ΣC,) count from 0."""
-    bounds = np.concatenate([design.channels["bound"] for design in designs]).clip(1)
+    # A study's designs mostly differ in heartbeats, deadlines and frames, on which these do not depend.
+    given = [kinds, *training]
+    for design in designs:
+        given += [design.node[name] for name in ("patience", "day_epochs", "shape_epochs", "mean_shifts")]
+        given.append(design.channels["bound"])
+    key = seed, *((array.shape, hashlib.sha1(array.tobytes()).digest()) for array in given)
+    learnt = cached("forecasts", key, lambda: _learn(designs, training, kinds, np.random.default_rng(seed)))
+    for design, own in zip(designs, by_node(learnt, designs), strict=True):
+        for name in FORECAST_TABLES:
+            design.channels[name] = own[name]
+
+
+def _learn(
+    designs: Sequence[NodeDesign], training: Sequence[Ints], kinds: Ints, rng: np.random.Generator
+) -> Records:
+    """Every node's channels (ΣC,), with their forecasts' tables."""
+    channels = np.concatenate([design.channels for design in designs], dtype=CHANNEL)
     examples = gather_examples(designs, training, kinds, rng)
     if len(examples.epoch) == 0:
-        return
+        return channels
+    channels["knees"] = knees_of(examples, kinds)
+    squash_inputs(examples, channels)
+    bounds = channels["bound"].clip(1)
     counts = side_by_side(training)
     values = np.where(counts == MISSING, np.nan, counts / bounds).T
     weights = _Weights.of(_train(examples, values, designs[0].node["shape_epochs"][0], kinds, rng))
-    first = 0
-    for design in designs:
-        own = slice(first, first + len(design.channels))
-        first = own.stop
-        steps_in_bound = bounds[own] / design.channels["fine"]["step"]
-        units = (steps_in_bound[:, None] * _TERM_BOUNDS / TERM_STEPS)[:, None, :]
-        design.channels["hidden_weights"] = _fixed_point(weights.hidden[own])
-        design.channels["output_weights"] = _fixed_point(weights.output[own] * units)
-        design.channels["direct_weights"] = _fixed_point(weights.direct[own] * units)
+    steps_in_bound = bounds / channels["fine"]["step"]
+    units = (steps_in_bound[:, None] * TERM_BOUNDS / TERM_STEPS)[:, None, :]
+    channels["hidden_weights"] = _fixed_point(weights.hidden).mT
+    channels["output_weights"] = _fixed_point(weights.output * units).mT
+    channels["direct_weights"] = _fixed_point(weights.direct * units).mT
+    return channels
 
 
 def _fixed_point(weights: Floats) -> Ints:
@@ -99,32 +115,18 @@ def _train(
     mean_gradient = np.zeros_like(parts)
     mean_square = np.zeros_like(parts)
     decay = min(_DECAY_TIMES / examples.weight.sum(), _MOST_DECAY)
-    leads, curves = _curves(shape_epochs)
-    values = np.ascontiguousarray(values)
+    aims = Aims(values, shape_epochs)
     first_rows = np.cumsum(examples.channels) - examples.channels
     batch = max(_BATCH // int(examples.channels.mean()), 16)
     batches = rng.choice(len(examples.epoch), (_STEPS, batch), p=examples.weight / examples.weight.sum())
     for step, chosen in enumerate(batches, start=1):
         widths = examples.channels[chosen]
         inputs = examples.inputs[runs_from(first_rows[chosen], widths)].astype(np.float32) / trends.INPUT_ONE
-        inputs[rng.random(len(inputs)) < _NO_PROFILE_SHARE, MEANS:SIGNED_INPUTS] = 0
-        rows_parts = parts_of[runs_from(examples.first_channel[chosen], widths)]
+        inputs[rng.random(len(inputs)) < _NO_PROFILE_SHARE, trends.PROFILE : trends.OTHERS] = 0
+        times = Times(examples.epoch[chosen], examples.size[chosen], examples.first_channel[chosen], widths)
+        rows_parts = parts_of[runs_from(times.first_channel, widths)]
         network = _Pass(_Weights.of(rows_parts @ parts), inputs)
-        pulls = np.zeros_like(network.terms)
-        _pull_on_terms(
-            values,
-            examples.epoch[chosen],
-            examples.size[chosen],
-            examples.first_channel[chosen],
-            widths,
-            network.terms,
-            leads,
-            curves,
-            np.interp(step, (1, _STEPS), _SOFTNESS),
-            np.zeros(len(leads)),
-            np.zeros((len(leads), widths.max())),
-            pulls,
-        )
+        pulls = aims.pulls(times, network.terms, softness=np.interp(step, (1, _STEPS), _SOFTNESS))
         gradient = rows_parts.T @ network.gradient(pulls).flat()
         mean_gradient += (1 - _GRADIENT_MEMORY) * (gradient - mean_gradient)
         mean_square += (1 - _SQUARE_MEMORY) * (gradient**2 - mean_square)
@@ -144,14 +146,6 @@ def _parts(kinds: Ints) -> tuple[sparse.csr_array, Floats]:
     return parts_of, np.repeat(_PART_RATES, [1, kind_count, count])[:, None].astype(np.float32)
 
 
-def _curves(shape_epochs: Ints) -> tuple[Ints, Floats]:
-    """The leads (H,) at which a forecast is judged, and what one unit of each term adds there (H, TERMS)."""
-    longest = int(_LONGEST_LEAD * shape_epochs.max())
-    leads = np.unique(np.rint(np.geomspace(1, longest, _LEADS)).astype(np.int64))
-    curves = np.column_stack([np.ones(len(leads)), leads[:, None] / (leads[:, None] + shape_epochs)])
-    return leads, curves * _TERM_BOUNDS
-
-
 class _Pass:
     """The network of `forecast` in floating point, on rows that each have their own weights."""
 
@@ -166,7 +160,7 @@ class _Pass:
         self._activity = self._upright - self._mirrored
         free_terms = np.einsum("ru,rut->rt", self._activity, weights.output)
         free_terms += np.einsum("ri,rit->rt", self._signed, weights.direct)
-        limits = np.array(TERM_LIMITS) * TERM_STEPS / (FINE_STEPS * _TERM_BOUNDS)
+        limits = np.array(TERM_LIMITS) * TERM_STEPS / (FINE_STEPS * TERM_BOUNDS)
         self.terms = np.clip(free_terms, -limits, limits).astype(np.float32)
         self._excess = free_terms - self.terms
 
@@ -183,52 +177,3 @@ class _Pass:
             output=np.einsum("ru,rt->rut", self._activity, pulls),
             direct=np.einsum("ri,rt->rit", self._signed, pulls),
         )
-
-
-@compiled
-def _pull_on_terms(
-    values: Floats,
-    epochs: Ints,
-    sizes: Floats,
-    first_channels: Ints,
-    widths: Ints,
-    terms: Floats,
-    leads: Ints,
-    curves: Floats,
-    softness: float,
-    silent_epochs: Floats,
-    slopes: Floats,
-    pulls: Floats,
-) -> None:
-    """Adds the gradient of log(1 + Σ S(h)) to `pulls`, which like `terms` has a row for each channel-time.
-
-    silent_epochs (H,) and slopes (H, C) are working space: each lead's part of the sum, and ∂ log S / ∂ f.
-    """
-    row = 0
-    for example in range(len(epochs)):
-        start = epochs[example]
-        chance = 1.0
-        total = 1.0
-        reached = 0
-        while reached < len(leads) and start + leads[reached] < values.shape[1] and chance > 0.01:
-            for number in range(widths[example]):
-                series = values[first_channels[example] + number]
-                error = sizes[example] * (series[start + leads[reached]] - series[start])
-                for term in range(TERMS):
-                    error -= terms[row + number, term] * curves[reached, term]
-                room = (1 - abs(error)) / softness
-                slopes[reached, number] = 0.0
-                if room < 7:  # not so for a missing reading, or one so well inside that the sigmoid is 1
-                    inside = 1 / (1 + np.exp(-max(room, -30.0)))
-                    chance *= inside
-                    slopes[reached, number] = (1 - inside) / softness * np.sign(error)
-            silent_epochs[reached] = chance * (leads[reached] - (leads[reached - 1] if reached > 0 else 0))
-            total += silent_epochs[reached]
-            reached += 1
-        at_stake = 0.0
-        for lead in range(reached - 1, -1, -1):
-            at_stake += silent_epochs[lead] / total
-            for number in range(widths[example]):
-                for term in range(TERMS):
-                    pulls[row + number, term] += at_stake * slopes[lead, number] * curves[lead, term]
-        row += widths[example]

@@ -3,9 +3,11 @@
 The node holds a copy of the server's forecast. A reading outside its bound is *news*, which must be sent
 before the span has passed. With a span of 1 that is at once; `waiting` has the step for a longer one.
 
-It also runs a *shadow* of sending on change, and keeps the frames that it has saved as credit. With none left
-it asks the server to hold what the shadow holds, and so speaks only when the shadow does. Whatever the
-readings, it then sends at most about a twentieth more than on change, and one frame.
+It also runs a *shadow* of sending on change, and keeps the frames that it has saved as credit. A forecast may
+fail before the shadow speaks, which costs one frame, so the node may owe that much. While it does, it asks
+the server to hold what the shadow holds, and so speaks only when the shadow does. From the shadow's eleventh
+frame on, each earns a tenth more. So whatever the readings, it sends at most a tenth more than on change, or
+one frame more if that is more. Heartbeats count, and repeats do not.
 """
 
 from typing import NamedTuple
@@ -16,11 +18,12 @@ from wsn_sim.arrays import Bytes, Ints
 from wsn_sim.tolerance import messages, trends
 from wsn_sim.tolerance.bits import clamp, count_of, level_of, nearest_quotient, write_bits, write_level
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING
-from wsn_sim.tolerance.forecast import choose_terms, forecast_at
+from wsn_sim.tolerance.forecast import choose_terms, forecast_at, is_safe
 from wsn_sim.tolerance.routines import routine
 from wsn_sim.tolerance.tables import (
     CHANNEL_STATE,
     INPUTS,
+    MOST_MISSED,
     NODE_STATE,
     TERMS,
     NodeDesign,
@@ -29,8 +32,8 @@ from wsn_sim.tolerance.tables import (
 )
 
 SILENT = -1  # in place of a message's length
-_FRAME = 20  # the credit that a frame costs
-_SHADOW_FRAME = 21  # and that one of the shadow's earns
+_FRAME = 10  # the credit that a frame costs
+_LOAN_FRAMES = 10  # of the shadow's, of which the one frame that may be owed is a tenth
 _SPARE_CREDIT = 4 * _FRAME  # with less, it spends nothing on early heartbeats or on telling of an absence
 _MOST_CREDIT = 32 * _FRAME  # old savings must not hide a forecast that has stopped working
 
@@ -48,7 +51,7 @@ class Memory(NamedTuple):
 def new_memory(design: NodeDesign) -> Memory:
     count = len(design.channels)
     channels = np.zeros(count, CHANNEL_STATE)
-    channels["missed"] = LARGEST_COUNT
+    channels["missed"] = MOST_MISSED
     channels["shadow"] = MISSING
     channels["held"]["reading"] = MISSING
     state = np.zeros(1, NODE_STATE)
@@ -127,8 +130,13 @@ def _run_shadow(node: Record, channels: Records, memory: Memory, readings: Ints)
     if not (has_news or owes_heartbeat):
         return
     state.shadow_has_read = 0
+    state.is_brisk = state.shadow_frames > 0 and state.shadow_age * _LOAN_FRAMES <= node.day_epochs
     state.shadow_age = 0
-    state.credit = min(state.credit + _SHADOW_FRAME, _MOST_CREDIT)
+    if state.shadow_frames < _LOAN_FRAMES:
+        state.shadow_frames += 1
+    else:
+        state.credit += 1
+    state.credit = min(state.credit + _FRAME, _MOST_CREDIT)
     for number in range(len(channels)):
         grid = channels[number].fine
         own = memory.channels[number]
@@ -164,16 +172,34 @@ def write_forecasts(node: Record, channels: Records, memory: Memory, data: Bytes
         own = memory.channels[number]
         channel = channels[number]
         messages.hold(own.held, count_of(channel.fine, level_of(channel.fine, latest(node, own))))
-        if node.forecasts == 1 and state.credit >= 0:
-            trends.measure(node, state, own, memory.inputs)
+        if node.forecasts == 1:
+            trends.measure(node, state, memory.channels, number, memory.inputs)
             trends.squash(channel, memory.inputs)
             choose_terms(channel, memory.inputs, memory.sums, own.held)
-        elif node.forecasts == 1 and own.shadow != MISSING:
-            if own.held.reading == MISSING:  # its return must cost no frame that the shadow would not pay
-                own.held.reading = own.shadow
-            own.held.terms[0] = clamp(nearest_quotient(own.shadow - own.held.reading, channel.fine.step), 127)
+            if not _can_afford(state, own):
+                _follow_shadow(channel, own)
         position = messages.write_snapshot(data, position, node, channel, own.held)
     return position
+
+
+@routine
+def _can_afford(state: Record, own: Record) -> bool:
+    """With nothing saved, a node risks a frame only on a safe forecast, or to keep a lead on the shadow.
+
+    And only if one frame is soon little: the shadow has sent ten, or is brisk enough to send them in a day.
+    """
+    if state.credit >= _FRAME:
+        return True
+    may_owe = state.shadow_frames == _LOAN_FRAMES or state.is_brisk == 1
+    return state.credit >= 0 and may_owe and (is_safe(own) or state.shadow_age > 0)
+
+
+@routine
+def _follow_shadow(channel: Record, own: Record) -> None:
+    """The offset alone leads to the shadow's value. An absent channel's return must cost no frame either."""
+    messages.hold(own.held, own.shadow if own.held.reading == MISSING else own.held.reading)
+    if own.shadow != MISSING:
+        own.held.terms[0] = clamp(nearest_quotient(own.shadow - own.held.reading, channel.fine.step), 127)
 
 
 @routine

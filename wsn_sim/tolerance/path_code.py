@@ -3,7 +3,7 @@
 The first level is written plainly. Each later epoch is a few yes-or-no decisions, arithmetic coded with
 chances that depend on the size of the path's last move and the time since then:
 
-    CHANGES?  no: the level stays.  Otherwise, if the channel was absent: the distance to its new level.
+    CHANGES?  no: the level stays.  Otherwise, if the channel was absent: a sign, and the move's size.
     VANISHES? yes: the channel is absent from here on.
     TURNS?    whether the move is against the last one, which at first counts as upward.
     LARGER?   than 1, than 2, and so on to 6; then the rest of its size.
@@ -12,7 +12,7 @@ chances that depend on the size of the path's last move and the time since then:
 from wsn_sim.arrays import Bytes, Ints
 from wsn_sim.tolerance import arithmetic
 from wsn_sim.tolerance.arithmetic import CERTAIN, EVEN
-from wsn_sim.tolerance.bits import LONGEST_PREFIX, bit_length, clamp, count_of, folded, read_level, unfolded
+from wsn_sim.tolerance.bits import LONGEST_PREFIX, bit_length, clamp, count_of, read_level
 from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING
 from wsn_sim.tolerance.routines import routine
 from wsn_sim.tolerance.tables import AGE_CLASSES, SIZE_CLASSES, Record
@@ -21,9 +21,9 @@ CHANGES = 0
 VANISHES = 1
 TURNS = 2
 LARGER = 3  # the first of _SIZE_DECISIONS for moves that go on, and as many again for those that turn
-_SIZE_DECISIONS = 4
+_SIZE_DECISIONS = 2
 _COUNTED_SIZES = 6
-_AGE_CLASS_STARTS = (0, 1, 2, 3, 5, 8, 13, 21, 35, 64, 128, 320)
+_AGE_CLASS_STARTS = (0, 1, 3, 8, 24, 96)
 
 
 @routine
@@ -92,7 +92,8 @@ def put_step(path: Record, data: Bytes, writes: bool, channel: Record, level: in
     if not changes:
         return cost
     if path.absent == 1:
-        return cost + _put_number(path, data, writes, folded(level - path.level))
+        cost += _put(path, data, writes, EVEN, level < path.level)
+        return cost + _put_number(path, data, writes, abs(level - path.level))
     cost += _put(path, data, writes, chances[VANISHES], level == MISSING)
     if level == MISSING:
         return cost
@@ -132,7 +133,8 @@ def _take_step(path: Record, data: Bytes, channel: Record, tally: Ints) -> int:
     if not _take(path, data, channel, tally, CHANGES):
         return current_level(path)
     if path.absent == 1:
-        return clamp(path.level + unfolded(_take_number(path, data)), LARGEST_COUNT)
+        side = -1 if arithmetic.decode(path, data, EVEN) else 1
+        return clamp(path.level + side * _take_number(path, data), LARGEST_COUNT)
     if _take(path, data, channel, tally, VANISHES):
         return MISSING
     turns = _take(path, data, channel, tally, TURNS)

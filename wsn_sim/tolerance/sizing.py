@@ -8,6 +8,7 @@ from wsn_sim.tolerance.counts import LARGEST_COUNT, MISSING
 from wsn_sim.tolerance.tables import GRID, TERMS, USUAL_MAX_BITS, NodeDesign, Records
 
 _MOST_TERM_BITS = 14  # of one term's code
+_MOST_NEAR_BITS = 31  # so that a near code fits 32 bits
 _NEAR_REACH = 1.5  # near levels reach so many times as far as the training readings that they are for,
 _NEAR_SPARE = 4  # and so many steps more
 _LEAST_RANGE = 10_000  # steps beyond its centre that a channel can deliver, however small the frame
@@ -30,7 +31,7 @@ def level_grids(steps: Ints, counts: Ints, centres: Floats, least_near_bits: int
     grids["far_bits"] = _whole_range_bits(steps)
     for grid, column, centre in zip(grids, counts.T, centres, strict=True):
         far_bits = int(grid["far_bits"])
-        widths = np.arange(min(least_near_bits, far_bits), far_bits + 1)
+        widths = np.arange(min(least_near_bits, far_bits), min(far_bits, _MOST_NEAR_BITS) + 1)
         reaches = ((2.0 ** (widths - 1) - 1) / _NEAR_REACH - _NEAR_SPARE) * grid["step"]
         distances = np.sort(np.abs(column[column != MISSING] - centre))
         near_shares = np.searchsorted(distances, reaches) / max(len(distances), 1)

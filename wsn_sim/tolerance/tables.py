@@ -1,5 +1,6 @@
 """The records that a node runs from (its design) and keeps (its state). Each is a C struct."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,18 +15,19 @@ Records = NDArray[Any]
 
 USUAL_MAX_BITS = 242 * 8  # of a stretch, where the radio sets no limit: the largest LoRaWAN payload
 
-MEANS = 6  # running means of each channel
-DAY_SLOTS = 24
-SIGNED_INPUTS = MEANS + 3  # inputs that change sign when the readings do: the means and the daily profile
-INPUTS = SIGNED_INPUTS + 2  # and those that do not: roughness, and a constant
-HIDDEN = 12
+MOST_MISSED = 2**16 - 1
+MEANS = 4  # running means of each channel
+DAY_SLOTS = 12
+SIGNED_INPUTS = MEANS + 6  # of the forecast's network, which change sign with the readings; see `trends`
+INPUTS = SIGNED_INPUTS + 2
+HIDDEN = 8
 SHAPES = 2  # curves that a forecast adds to its offset
 TERMS = 1 + SHAPES
 
-SURVIVORS = 6  # paths kept for each channel
+SURVIVORS = 3  # paths kept for each channel
 SIZE_CLASSES = 4  # of a path's last move: none yet, one level, two, more
-AGE_CLASSES = 12  # of the time since then
-DECISIONS = 11  # kinds of yes or no in a path's code; `path_code` names them
+AGE_CLASSES = 6  # of the time since then
+DECISIONS = 7  # kinds of yes or no in a path's code; `path_code` names them
 
 # Rounds a reading to a whole number of steps, its *level*. Levels near the centre have the shorter code.
 GRID = np.dtype([("step", "i4"), ("centre", "i4"), ("near_bits", "u1"), ("far_bits", "u1")], align=True)
@@ -37,7 +39,7 @@ NODE = np.dtype(
         ("shortest_silence", "i4"),  # epochs to the first heartbeat
         ("longest_silence", "i4"),  # each further one doubles the wait, up to this
         ("patience", "i4"),  # epochs without a reading before a channel is called absent
-        ("day_epochs", "i4"),  # 0 for no daily profile
+        ("day_epochs", "i4"),  # at least DAY_SLOTS
         ("shape_epochs", "i4", SHAPES),  # the lead at which each curve is half way
         ("mean_shifts", "u1", MEANS),  # each mean forgets 2^-shift an epoch
         ("counter_bits", "u1"),
@@ -56,19 +58,19 @@ CHANNEL = np.dtype(
         ("largest", "i4"),  # readings are cut to this size: all of 32 bits, unless frames are very small
         ("fine", GRID),  # for snapshots
         ("coarse", GRID),  # for paths
-        ("knees", "i4", INPUTS - 1),  # the size at which each input is half way to its limit
-        ("hidden_weights", "i2", (INPUTS, HIDDEN)),
-        ("output_weights", "i2", (HIDDEN, TERMS)),
-        ("direct_weights", "i2", (SIGNED_INPUTS, TERMS)),
+        ("knees", "i4", INPUTS),  # the size at which each input is half way to its limit
+        ("hidden_weights", "i2", (HIDDEN, INPUTS)),
+        ("output_weights", "i2", (TERMS, HIDDEN)),
+        ("direct_weights", "i2", (TERMS, SIGNED_INPUTS)),
         ("chances", "u2", (SIZE_CLASSES, AGE_CLASSES, DECISIONS)),  # of a yes, in 4,096ths
     ],
     align=True,
 )
 
-_FORECAST_TABLES = ("knees", "hidden_weights", "output_weights", "direct_weights")
+FORECAST_TABLES = ("knees", "hidden_weights", "output_weights", "direct_weights")
 _PATH_TABLES = ("chances",)
-CHANNEL_TABLES = _FORECAST_TABLES + _PATH_TABLES  # firmware keeps these apart from the channel's record
-_NODE_RECORD_BYTES = 128  # in firmware, at most
+CHANNEL_TABLES = FORECAST_TABLES + _PATH_TABLES  # firmware keeps these apart from the channel's record
+_NODE_RECORD_BYTES = 120  # in firmware, at most
 _CHANNEL_RECORD_BYTES = 60
 
 # What the server holds for a channel: a reading, or MISSING, and how it is expected to move.
@@ -82,13 +84,15 @@ NODE_STATE = np.dtype(
         ("waited", "i4"),  # epochs for which the server has been wrong
         ("shadow_age", "i4"),  # epochs since sending on change would have spoken
         ("phase", "i4"),  # epochs into the node's own day, which starts when the node does
-        ("credit", "i2"),  # frames saved against sending on change, in twentieths
+        ("credit", "i2"),  # frames saved against sending on change, in tenths
         ("days", "u1"),
         ("counter", "u1"),
         ("backoff", "u1"),
         ("repeats_left", "u1"),
         ("has_read", "u1"),  # since the last message
         ("shadow_has_read", "u1"),
+        ("shadow_frames", "u1"),  # so far, counted only until they have earned the loan
+        ("is_brisk", "u1"),  # the shadow's last silence was short
         ("generation", "u1"),  # which half of the paths is current
     ],
     align=True,
@@ -97,12 +101,12 @@ NODE_STATE = np.dtype(
 CHANNEL_STATE = np.dtype(
     [
         ("last", "i4"),  # the latest reading
-        ("missed", "i4"),  # epochs since then
         ("shadow", "i4"),  # what the server would hold if the node sent on change
         ("held", FORECAST),
         ("distances", "i4", MEANS),  # of the reading from each running mean
         ("roughness", "i4"),  # the mean size of a change
         ("slot_change", "i4"),  # since this slot of the day began
+        ("missed", "u2"),  # epochs since the latest reading, up to MOST_MISSED
         ("profile", "i1", DAY_SLOTS),  # the mean change in each slot
     ],
     align=True,
@@ -143,12 +147,17 @@ class NodeDesign:
     @property
     def used_tables(self) -> tuple[str, ...]:
         """Of those in CHANNEL_TABLES."""
-        forecast_tables = _FORECAST_TABLES if self.setting("forecasts") else ()
+        forecast_tables = FORECAST_TABLES if self.setting("forecasts") else ()
         return forecast_tables + (_PATH_TABLES if self.setting("span") > 1 else ())
 
     @property
     def max_bytes(self) -> int:
         return divide_up(self.setting("max_bits"), 8)
+
+
+def by_node(channels: NDArray[Any], designs: Sequence[NodeDesign]) -> list[NDArray[Any]]:
+    """An array with a row for every node's channels (ΣC, ...), as one for each node."""
+    return np.split(channels, np.cumsum([len(design.channels) for design in designs])[:-1])
 
 
 class Paths(NamedTuple):

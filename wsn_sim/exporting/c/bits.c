@@ -31,31 +31,26 @@ static writer writer_on(uint8_t *data, int bytes) {
     return out;
 }
 
-/* The rest of the byte is cleared, so that padding is zeros. */
-static void put_bit(writer *out, wsn_flag bit) {
-    int index = out->position >> 3;
-    if (index < out->bytes) {
-        unsigned mask = 0x80u >> (out->position & 7);
-        unsigned earlier = mask == 0x80u ? 0 : out->data[index] & ~(2 * mask - 1);
-        out->data[index] = (uint8_t)(bit ? earlier | mask : earlier);
+/* Up to the end of a byte at a time. The rest of that byte is cleared, so that padding is zeros. */
+static void put_bits(writer *out, uint32_t value, int width) {
+    while (width > 0) {
+        int index = out->position >> 3;
+        int room = 8 - (out->position & 7);
+        int count = width < room ? width : room;
+        width -= count;
+        out->position += count;
+        if (index >= out->bytes) continue;
+        unsigned earlier = room == 8 ? 0 : (unsigned)out->data[index] >> room;
+        unsigned bits = width < 32 ? (unsigned)(value >> width) & ((1u << count) - 1) : 0;
+        out->data[index] = (uint8_t)(earlier << room | bits << (room - count));
     }
-    out->position++;
 }
 
-static void put_bits(writer *out, uint32_t value, int width) {
-    for (; width > 32; width--) put_bit(out, 0);
-    for (uint32_t mask = width ? UINT32_C(1) << (width - 1) : 0; mask; mask >>= 1) {
-        put_bit(out, (value & mask) != 0);
-    }
-}
+static void put_bit(writer *out, wsn_flag bit) { put_bits(out, bit, 1); }
 
 static void copy_bits(writer *out, const uint8_t *data, int count) {
-    int index = 0;
-    for (; out->position % 8 == 0 && index + 8 <= count && out->position / 8 < out->bytes; index += 8) {
-        out->data[out->position / 8] = data[index / 8];
-        out->position += 8;
-    }
-    for (; index < count; index++) put_bit(out, data[index >> 3] >> (7 - (index & 7)) & 1);
+    for (; count >= 8; count -= 8) put_bits(out, *data++, 8);
+    if (count > 0) put_bits(out, (unsigned)*data >> (8 - count), count);
 }
 
 static inline int bit_length(uint32_t value) {

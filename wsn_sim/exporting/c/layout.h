@@ -180,9 +180,9 @@ typedef struct {
 
 /* ---- Readings within a tolerance ---- */
 
-enum { WSN_MEANS = 6, WSN_SIGNED_INPUTS = WSN_MEANS + 3, WSN_INPUTS = WSN_SIGNED_INPUTS + 2 };
-enum { WSN_HIDDEN = 12, WSN_SHAPES = 2, WSN_TERMS = 1 + WSN_SHAPES, WSN_DAY_SLOTS = 24 };
-enum { WSN_SURVIVORS = 6, WSN_SIZE_CLASSES = 4, WSN_AGE_CLASSES = 12, WSN_DECISIONS = 11 };
+enum { WSN_MEANS = 4, WSN_SIGNED_INPUTS = WSN_MEANS + 6, WSN_INPUTS = WSN_SIGNED_INPUTS + 2 };
+enum { WSN_HIDDEN = 8, WSN_SHAPES = 2, WSN_TERMS = 1 + WSN_SHAPES, WSN_DAY_SLOTS = 12 };
+enum { WSN_SURVIVORS = 3, WSN_SIZE_CLASSES = 4, WSN_AGE_CLASSES = 6, WSN_DECISIONS = 7 };
 
 /* Rounds a reading to a whole number of steps, its level. Levels near the centre have the shorter code. */
 typedef struct {
@@ -197,22 +197,22 @@ typedef struct {
     int32_t largest;                 /* readings are cut to this size */
     wsn_grid fine;                   /* for snapshots */
     wsn_grid coarse;                 /* for paths */
-    WSN_ROM int32_t *knees;          /* [inputs - 1]. These four are NULL if the node does not forecast */
-    WSN_ROM int16_t *hidden_weights; /* [inputs][hidden] */
-    WSN_ROM int16_t *output_weights; /* [hidden][terms] */
-    WSN_ROM int16_t *direct_weights; /* [signed inputs][terms] */
+    WSN_ROM int32_t *knees;          /* [inputs]. These four are NULL if the node does not forecast */
+    WSN_ROM int16_t *hidden_weights; /* [hidden][inputs] */
+    WSN_ROM int16_t *output_weights; /* [terms][hidden] */
+    WSN_ROM int16_t *direct_weights; /* [terms][signed inputs] */
     WSN_ROM uint16_t *chances;       /* [size classes][age classes][decisions]. NULL if it never waits */
 } wsn_channel;
 
 typedef struct {
     WSN_ROM wsn_channel *channels;
-    int32_t count;
-    int32_t max_bits;
+    int16_t count;
+    int16_t max_bits;
     int32_t span;             /* the most epochs that one message may tell of */
     int32_t shortest_silence; /* epochs to the first heartbeat */
     int32_t longest_silence;  /* each further one doubles the wait, up to this */
     int32_t patience;         /* epochs without a reading before a channel is called absent */
-    int32_t day_epochs;       /* 0 for no daily profile */
+    int32_t day_epochs;
     int32_t shape_epochs[WSN_SHAPES];
     uint8_t mean_shifts[WSN_MEANS];
     uint8_t counter_bits;
@@ -231,12 +231,12 @@ typedef struct {
 
 typedef struct {
     int32_t last;   /* reading */
-    int32_t missed; /* epochs since then */
     int32_t shadow; /* what the server would hold if the node sent on change */
     wsn_forecast held;
     int32_t distances[WSN_MEANS];  /* of the reading from each running mean */
     int32_t roughness;             /* the mean size of a change */
     int32_t slot_change;           /* since this slot of the day began */
+    uint16_t missed;               /* epochs since the last reading */
     int8_t profile[WSN_DAY_SLOTS]; /* the mean change in each slot */
 } wsn_channel_memory;
 
@@ -265,20 +265,22 @@ typedef struct {
 typedef struct {
     int32_t age;        /* epochs since the forecasts were made */
     int32_t promise;    /* the age by which the next message is due */
-    int32_t recorded;   /* epochs in the paths */
     int32_t waited;     /* epochs for which the server has been wrong */
     int32_t shadow_age; /* epochs since sending on change would have spoken */
     int32_t phase;      /* epochs into the node's own day */
-    int16_t credit;     /* frames saved against sending on change, in twentieths */
+    int16_t credit;     /* frames saved against sending on change, in tenths */
     uint8_t days;
     uint8_t counter;
     uint8_t backoff;
     uint8_t repeats_left;
     wsn_flag has_read;  /* since the last message */
     wsn_flag shadow_has_read;
-    uint8_t generation; /* which half of the paths is current */
+    uint8_t shadow_frames; /* so far, up to ten */
+    wsn_flag is_brisk;     /* the shadow's last silence was short */
     wsn_channel_memory channels[WSN_TOLERANCE_CHANNELS];
 #if WSN_PATH_BYTES
+    int32_t recorded;   /* epochs in the paths */
+    uint8_t generation; /* which half of the paths is current */
     wsn_paths paths[2][WSN_TOLERANCE_CHANNELS];
 #endif
 } wsn_tolerance_memory;
@@ -302,7 +304,9 @@ struct wsn_state {
     wsn_flag has_sampled;
     union {
         struct {
+#if WSN_POSTERIOR_STATES
             int64_t messages; /* of the gate */
+#endif
             int32_t bits;     /* of a budget, which may stand behind the gate */
         } credits;
 #if WSN_ON_CHANGE_SLOTS

@@ -38,8 +38,8 @@ static int closed_length(const wsn_path *path) { return path->position + path->p
  *
  * Each `put` returns the cost of its decisions. It also writes them, unless `bits` is NULL.
  */
-enum { CHANGES, VANISHES, TURNS, LARGER, SIZE_DECISIONS = 4, COUNTED_SIZES = 6 };
-static WSN_ROM int16_t AGE_CLASS_STARTS[WSN_AGE_CLASSES] = {0, 1, 2, 3, 5, 8, 13, 21, 35, 64, 128, 320};
+enum { CHANGES, VANISHES, TURNS, LARGER, SIZE_DECISIONS = 2, COUNTED_SIZES = 6 };
+static WSN_ROM int16_t AGE_CLASS_STARTS[WSN_AGE_CLASSES] = {0, 1, 3, 8, 24, 96};
 
 static int age_class(const wsn_path *path) {
     int index = 0;
@@ -52,32 +52,36 @@ static int32_t current_level(const wsn_path *path) { return path->is_absent ? WS
 static int put_decision(wsn_path *path, uint8_t *bits, uint16_t chance, wsn_flag yes) {
     if (bits) encode(path, bits, chance, yes);
     uint32_t taken = yes ? chance : (uint32_t)SURE - chance;
-    int whole = bit_length(taken) - 1; /* -log2 is taken as straight between powers of two */
+    int whole = ODDS_BITS - 1; /* -log2 is taken as straight between powers of two */
+    while (taken >> whole == 0) whole--;
     return COST_UNITS * (ODDS_BITS - whole + 1) - (int)(taken * COST_UNITS >> whole);
 }
 
 /* An Exp-Golomb code of even chances. */
-static int put_number(wsn_path *path, uint8_t *bits, uint64_t number) {
-    uint64_t top = 1;
+static int put_number(wsn_path *path, uint8_t *bits, uint32_t number) {
+    uint32_t top = 1;
     int cost = 0;
-    for (; 2 * top <= number + 1; top *= 2) cost += put_decision(path, bits, EVEN, 0);
+    for (; top <= (number + 1) / 2; top *= 2) cost += put_decision(path, bits, EVEN, 0);
     for (; top; top /= 2) cost += put_decision(path, bits, EVEN, ((number + 1) & top) != 0);
     return cost;
 }
 
-static int put_step(wsn_path *path, uint8_t *bits, WSN_ROM wsn_channel *channel, int32_t level) {
+static int put_step(wsn_path *path, uint8_t *bits, log_channel *channel, int32_t level) {
     int situation = (int)size_of(path->move) * WSN_AGE_CLASSES + age_class(path);
     WSN_ROM uint16_t *chances = channel->chances + situation * WSN_DECISIONS;
     wsn_flag changes = level != current_level(path);
     int cost = put_decision(path, bits, chances[CHANGES], changes);
     if (!changes) return cost;
-    int64_t move = (int64_t)level - path->level;
-    if (path->is_absent) return cost + put_number(path, bits, folded(move));
+    wsn_flag falls = level < path->level;
+    uint32_t size = gap_between(level, path->level);
+    if (path->is_absent) {
+        cost += put_decision(path, bits, EVEN, falls);
+        return cost + put_number(path, bits, size);
+    }
     cost += put_decision(path, bits, chances[VANISHES], level == WSN_MISSING);
     if (level == WSN_MISSING) return cost;
-    wsn_flag turns = (move < 0) != (path->move < 0);
+    wsn_flag turns = falls != (path->move < 0);
     cost += put_decision(path, bits, chances[TURNS], turns);
-    uint32_t size = (uint32_t)(move < 0 ? -move : move);
     for (uint8_t smaller = 1; smaller <= size && smaller <= COUNTED_SIZES; smaller++) {
         int asked = LARGER + turns * SIZE_DECISIONS + (int)least(smaller, SIZE_DECISIONS) - 1;
         cost += put_decision(path, bits, chances[asked], size > smaller);
@@ -102,15 +106,15 @@ static void follow(wsn_path *path, int32_t level) {
 enum { FREE = -1, MOST_LEVELS = 3 };
 
 /* The levels that a reading allows, rising. Returns how many. */
-static int allowed_levels(WSN_ROM wsn_channel *channel, int32_t reading, int32_t *levels) {
+static int allowed_levels(log_channel *channel, int32_t reading, int32_t *levels) {
     levels[0] = WSN_MISSING;
     if (reading == WSN_MISSING) return 1;
     int32_t nearest = level_of(&channel->coarse, reading);
     int count = 0;
     for (int offset = -1; offset <= 1; offset++) {
         if (offset != 0 && nearest == offset * LARGEST) continue;
-        int32_t error = difference(count_of(&channel->coarse, nearest + offset), reading);
-        if (size_of(error) <= channel->bound) levels[count++] = nearest + offset;
+        uint32_t error = gap_between(count_of(&channel->coarse, nearest + offset), reading);
+        if (error <= (uint32_t)channel->bound) levels[count++] = nearest + offset;
     }
     return count;
 }
@@ -119,7 +123,7 @@ static void free_paths(wsn_paths *paths) {
     for (int place = 0; place < WSN_SURVIVORS; place++) paths->heads[place].cost = FREE;
 }
 
-static void start_paths(WSN_ROM wsn_channel *channel, wsn_paths *paths, int32_t reading) {
+static void start_paths(log_channel *channel, wsn_paths *paths, int32_t reading) {
     int32_t levels[MOST_LEVELS];
     int count = allowed_levels(channel, reading, levels);
     free_paths(paths);
@@ -158,7 +162,7 @@ static void offer(wsn_paths *paths, const wsn_path *offered) {
 
 /* The next generation. If `stays`, a reading is missing but not yet absent, and each path keeps its level. */
 static void extend_paths(
-    WSN_ROM wsn_channel *channel, const wsn_paths *old, wsn_paths *next, int32_t reading, wsn_flag stays
+    log_channel *channel, const wsn_paths *old, wsn_paths *next, int32_t reading, wsn_flag stays
 ) {
     int32_t levels[MOST_LEVELS];
     int count = allowed_levels(channel, reading, levels);

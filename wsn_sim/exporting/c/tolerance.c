@@ -2,14 +2,15 @@
 /* ==== Keeping the server within a tolerance (tolerance/node.py and messages.py) ====
  *
  * A reading outside the bound of the server's forecast is news. The node also runs a shadow of sending on
- * change, and keeps the frames that it has saved as credit. With none left, it does as the shadow does.
+ * change, and keeps the frames that it has saved as credit. It may owe one frame, and then does as the
+ * shadow does.
  */
-enum { FRAME_COST = 20, SHADOW_FRAME = 21, SPARE_CREDIT = 4 * FRAME_COST, MOST_SAVED = 32 * FRAME_COST };
+enum { FRAME_COST = 10, LOAN_FRAMES = 10, SPARE_CREDIT = 4 * FRAME_COST, MOST_SAVED = 32 * FRAME_COST };
 
 static void start_channels(log_tables *tables, wsn_tolerance_memory *memory) {
     memory->promise = LARGEST;
     for (int number = 0; number < tables->count; number++) {
-        memory->channels[number].missed = LARGEST;
+        memory->channels[number].missed = UINT16_MAX;
         memory->channels[number].shadow = WSN_MISSING;
         memory->channels[number].held.reading = WSN_MISSING;
     }
@@ -35,13 +36,16 @@ static void run_shadow(log_tables *tables, wsn_tolerance_memory *memory) {
         if (!was_read(own)) continue;
         memory->shadow_has_read = 1;
         has_moved |= own->shadow == WSN_MISSING;
-        has_moved |= size_of(difference(own->last, own->shadow)) > tables->channels[number].bound;
+        has_moved |= gap_between(own->last, own->shadow) > (uint32_t)tables->channels[number].bound;
     }
     wsn_flag owes_heartbeat = memory->shadow_has_read && memory->shadow_age == tables->longest_silence;
     if (!has_moved && !owes_heartbeat) return;
     memory->shadow_has_read = 0;
+    memory->is_brisk = memory->shadow_frames > 0 && memory->shadow_age * LOAN_FRAMES <= tables->day_epochs;
     memory->shadow_age = 0;
-    memory->credit = (int16_t)least(memory->credit + SHADOW_FRAME, MOST_SAVED);
+    if (memory->shadow_frames < LOAN_FRAMES) memory->shadow_frames++;
+    else memory->credit++;
+    memory->credit = (int16_t)least(memory->credit + FRAME_COST, MOST_SAVED);
     for (int number = 0; number < tables->count; number++) {
         wsn_channel_memory *own = &memory->channels[number];
         own->shadow = on_grid(&tables->channels[number].fine, latest(tables, own));
@@ -49,7 +53,7 @@ static void run_shadow(log_tables *tables, wsn_tolerance_memory *memory) {
 }
 
 static wsn_flag has_news(log_tables *tables, const wsn_tolerance_memory *memory, int number) {
-    WSN_ROM wsn_channel *channel = &tables->channels[number];
+    log_channel *channel = &tables->channels[number];
     const wsn_channel_memory *own = &memory->channels[number];
     if (!was_read(own)) {
         /* Saying that a channel is absent costs a frame now, and one when it returns. */
@@ -57,8 +61,8 @@ static wsn_flag has_news(log_tables *tables, const wsn_tolerance_memory *memory,
         return is_newly_absent && tables->forecasts && memory->credit >= SPARE_CREDIT;
     }
     if (own->held.reading == WSN_MISSING) return 1;
-    int64_t error = own->last - forecast_at(tables, channel->fine.step, &own->held, memory->age);
-    return size_of(narrowed(error)) > channel->bound;
+    int32_t rise = rise_at(tables, channel->fine.step, &own->held, memory->age);
+    return gap_between(difference(own->last, own->held.reading), rise) > (uint32_t)channel->bound;
 }
 
 /* Takes in one epoch's readings, and says whether a message is due. */
@@ -68,7 +72,7 @@ static wsn_flag take_readings(wsn_state *state, const int32_t *readings) {
     if (!state->has_sampled) start_channels(tables, memory);
     state->has_sampled = 1;
     for (int number = 0; number < tables->count; number++) {
-        WSN_ROM wsn_channel *channel = &tables->channels[number];
+        log_channel *channel = &tables->channels[number];
         int32_t reading = readings[number];
         if (reading != WSN_MISSING) {
             reading = clamp(reading, channel->largest);
@@ -76,7 +80,7 @@ static wsn_flag take_readings(wsn_state *state, const int32_t *readings) {
         }
         observe(tables, channel->bound, &memory->channels[number], reading);
     }
-    if (tables->day_epochs > 0) advance_day(tables, memory);
+    advance_day(tables, memory);
     run_shadow(tables, memory);
     memory->age = least(memory->age, LARGEST - 1) + 1;
     wsn_flag is_wrong = memory->waited > 0;
@@ -115,32 +119,38 @@ static void begin_message(writer *out, log_tables *tables, wsn_tolerance_memory 
 static void put_terms(writer *out, const wsn_forecast *held) {
     for (int term = 0; term < WSN_TERMS; term++) {
         int order = term == 0 ? 2 : 1;
-        uint32_t shifted = (uint32_t)folded(held->terms[term]) + (1u << order);
+        uint32_t shifted = folded(held->terms[term]) + (1u << order);
         put_bits(out, shifted, 2 * bit_length(shifted) - 1 - order);
     }
 }
 
+/* A node with nothing saved risks a frame only on a safe forecast, or to keep a lead on the shadow. */
+static wsn_flag can_afford(const wsn_tolerance_memory *memory, const wsn_channel_memory *own) {
+    if (memory->credit >= FRAME_COST) return 1;
+    wsn_flag may_owe = memory->shadow_frames == LOAN_FRAMES || memory->is_brisk;
+    return memory->credit >= 0 && may_owe && (is_safe(own) || memory->shadow_age > 0);
+}
+
+/* The offset alone leads to the shadow's value. An absent channel's return must cost no frame either. */
+static void follow_shadow(log_channel *channel, wsn_channel_memory *own) {
+    hold(&own->held, own->held.reading == WSN_MISSING ? own->shadow : own->held.reading);
+    if (own->shadow == WSN_MISSING) return;
+    int32_t steps = level_of(&channel->fine, difference(own->shadow, own->held.reading));
+    own->held.terms[0] = (int8_t)clamp(steps, INT8_MAX);
+}
+
 /* Makes each channel's new forecast, and writes it. */
 static void put_forecasts(writer *out, log_tables *tables, wsn_tolerance_memory *memory) {
-    unsigned now = (unsigned)(memory->phase * WSN_DAY_SLOTS * SLOT_PARTS / most(tables->day_epochs, 1));
     for (int number = 0; number < tables->count; number++) {
-        WSN_ROM wsn_channel *channel = &tables->channels[number];
+        log_channel *channel = &tables->channels[number];
         wsn_channel_memory *own = &memory->channels[number];
         hold(&own->held, on_grid(&channel->fine, latest(tables, own)));
-        /* Without credit, an absent channel's return must cost no frame that the shadow would not pay. */
-        if (tables->forecasts && memory->credit < 0 && own->held.reading == WSN_MISSING) {
-            own->held.reading = own->shadow;
+        if (tables->forecasts) {
+            choose_terms(tables, memory, number);
+            if (!can_afford(memory, own)) follow_shadow(channel, own);
         }
         put_level(out, &channel->fine, level_of(&channel->fine, own->held.reading));
-        if (!tables->forecasts || own->held.reading == WSN_MISSING) continue;
-        if (memory->credit >= 0) {
-            choose_terms(channel, own, now);
-        } else if (own->shadow != WSN_MISSING) {
-            int32_t to_shadow = difference(own->shadow, own->held.reading);
-            int32_t steps = nearest_quotient(to_shadow, (uint32_t)channel->fine.step);
-            own->held.terms[0] = (int8_t)clamp(steps, INT8_MAX);
-        }
-        put_terms(out, &own->held);
+        if (tables->forecasts && own->held.reading != WSN_MISSING) put_terms(out, &own->held);
     }
 }
 
