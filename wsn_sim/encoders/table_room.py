@@ -50,7 +50,7 @@ def design_within_caps(request: Request, designer: Callable[[Request], Design]) 
         needed, name, cap = max(too_large)
         raise InputError(
             f"encoder.max_table_bytes is {cap}, and {name} needs {needed} bytes of tables here. "
-            "Raise it, or use `on_change` or plain `raw`, which need the fewest."
+            "Raise it, or use plain `raw`, which needs the fewest."
         )
     return design
 

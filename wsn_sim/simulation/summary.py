@@ -58,13 +58,19 @@ def ratio_and_interval(parts: Sequence[float], wholes: Sequence[float]) -> tuple
 
 
 def summarised(replications: Sequence[Figures]) -> tuple[Figures, Figures]:
-    """Each figure over all replications, and the half-width of each one's interval."""
+    """Each figure over all replications, and the half-width of each one's interval.
+
+    An event that the run's end cuts short may count for the exact filter alone, which leaves no denominator:
+
+    >>> summarised([{"events": 0, "exact_missed_share": share} for share in (0.0, None)])[0]
+    {'events': 0, 'exact_missed_share': 0.0}
+    """
     centres: Figures = {}
     half_widths: Figures = {}
     for name in replications[0]:
         values = [figures[name] for figures in replications]
-        if name in _WHOLE_OF and len(set(values)) > 1:
-            wholes = [figures[_WHOLE_OF[name]] or 0 for figures in replications]
+        wholes = [figures[_WHOLE_OF[name]] or 0 for figures in replications] if name in _WHOLE_OF else []
+        if any(wholes) and len(set(values)) > 1:
             parts = [(value or 0) * whole for value, whole in zip(values, wholes, strict=True)]
             centres[name], half_widths[name] = ratio_and_interval(parts, wholes)
         else:
