@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def chain(encoder: dict, epochs: int = YEAR) -> wsn_sim.Scenario:
     )
 
 
-def log(folder: Path) -> wsn_sim.Scenario:
+def log(folder: Path, nodes: int = NODES) -> wsn_sim.Scenario:
     """Room temperatures with a daily swing, slow weather and noise, to be known within 0.5 °C."""
     rng = np.random.default_rng(0)
     minutes = np.arange((TRAINING_DAYS + LOG_DAYS) * DAY)
@@ -50,7 +51,7 @@ def log(folder: Path) -> wsn_sim.Scenario:
     shared = 20 + np.sin(2 * np.pi * minutes / DAY) + wandering(0.5)
     columns = {
         f"room{node}": (shared + wandering(0.3) + rng.normal(0, 0.02, len(minutes))).round(2)
-        for node in range(NODES)
+        for node in range(nodes)
     }
     times = np.datetime64("2026-01-01", "ms") + minutes * np.timedelta64(1, "m")
     fitted = wsn_sim.fit(
@@ -66,23 +67,27 @@ def log(folder: Path) -> wsn_sim.Scenario:
 
 def cost_row(what: str, scenario: wsn_sim.Scenario) -> dict[str, str]:
     """The whole run's time is shared among its sensor-epochs, the few that send included."""
-    wsn_sim.run(scenario.with_values({"epochs": 100}))  # compiles
     result, seconds = timed_run(scenario)
     each_s = seconds / (NODES * len(result.epochs))
     ours = (
         f"{len(result.epochs) / DAY:.0f} days in {seconds:.1f} s, at {result['frame_share']:.2%} of frames; "
         f"a sensor-epoch is {each_s * 1e9:.0f} ns, or {each_s / bare_timeout_s(NODES):.2f} bare timeouts"
     )
-    return row(f"Quiet network, {what}", ours, target="0.4 timeouts; a year in 20 s")
+    return row(f"Quiet network, {what}", ours, "0.4 timeouts; a year in 20 s")
 
 
-def main() -> None:
+def measure() -> Iterator[dict[str, str]]:
     os.environ["WSN_SIM_CACHE"] = ""
+    for what, encoder in ENCODERS.items():
+        wsn_sim.run(chain(encoder, epochs=1000))  # compiles
+        yield cost_row(what, chain(encoder))
     with tempfile.TemporaryDirectory() as folder:
-        scenarios = {what: chain(encoder) for what, encoder in ENCODERS.items()}
-        for what, scenario in (scenarios | {"a log with tolerances": log(Path(folder))}).items():
-            print(" | ".join(cost_row(what, scenario).values()), flush=True)
+        wsn_sim.run(log(Path(folder, "small"), nodes=2))
+        scenario = log(Path(folder, "log"))
+        yield cost_row("a log with tolerances, with the learning of its design", scenario)
+        yield cost_row("the same, once the design is stored", scenario)
 
 
 if __name__ == "__main__":
-    main()
+    for measured in measure():
+        print(" | ".join(measured.values()), flush=True)

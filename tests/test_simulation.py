@@ -12,6 +12,7 @@ from tests.rig import dotted, figures, lost, prepared, random_model
 from wsn_sim.inference import forward_filter
 from wsn_sim.simulation.engine import simulate
 from wsn_sim.simulation.latencies import Latencies
+from wsn_sim.simulation.world import World
 
 MODEL = random_model()
 SMALL = {"model": MODEL, "epochs": 120}
@@ -298,3 +299,21 @@ def test_any_valid_scenario_keeps_its_books(
     if send_fraction == 1 and "deaths" not in fault:
         assert result["messages_offered"] == epochs * result["about"]["sensors"]
     assert result["energy_j"] > 0
+
+
+def test_a_misspelt_array_gets_a_note_and_an_unrelated_one_does_not(tmp_path):
+    np.savez(tmp_path / "seen.npz", symbols=np.zeros((9, 1, 1), int), state=np.zeros(9), comment=np.zeros(1))
+    model = {"transition": [[0.9, 0.1], [0.1, 0.9]], "emission": [[0.8, 0.2], [0.2, 0.8]], "sensors": 1}
+    notes = wsn_sim.run({"model": model | {"observations": tmp_path / "seen.npz"}})["notes"]
+    assert [note for note in notes if "is not used" in note] == [
+        "seen.npz: 'state' is not used. Did you mean 'states'?"
+    ]
+
+
+def test_quiet_sensors_get_longer_blocks_and_the_same_results():
+    model = {"transition": [[0.99, 0.01], [0.01, 0.99]], "emission": [[0.8, 0.2], [0.2, 0.8]], "sensors": 100}
+    scenario = {"model": model, "encoder": {"scheme": "raw", "send_fraction": 0.02}, "network": {"batch": 3}}
+    setup = prepared(scenario, epochs=1500, server__deadline="3 s")
+    usual = World.of(setup.scenario)
+    assert usual.block_epochs < 1500 < setup.world.block_epochs
+    assert simulate(replace(setup, world=usual)).figures == pytest.approx(simulate(setup).figures)

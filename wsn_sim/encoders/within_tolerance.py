@@ -112,8 +112,7 @@ class _LogEstimator:
     def feed(self, evidence: Floats, late: LateEvidence | None = None) -> LogEstimate:
         """A late message is in the evidence of the epochs after its arrival, so `late` is always empty."""
         channels = self._channels
-        slots = evidence.reshape(len(evidence), -1, KNOWN_COLUMNS)
-        known = slots.take(channels.sensor * channels.counts.max() + channels.slot, axis=1)
+        known = channels.flat(evidence.reshape(*evidence.shape[:2], -1, KNOWN_COLUMNS))
         for column in (VALUE, MARGIN, ANCHOR):
             known[..., column] /= channels.scales * channels.tolerances
         return LogEstimate(*self._joint.feed(known))

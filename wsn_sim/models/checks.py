@@ -15,6 +15,7 @@ _ENTRY_ROUNDING = 0.0051  # the most for one entry: two typed decimals
 _ROW_ROUNDING = 0.0201  # the most for a whole row
 _ARITHMETIC_ERROR = 1e-6  # of a row kept in 32-bit floats
 _MOST_TYPED_DECIMALS = 6
+_FOR_THE_USER = {"design_states"}  # `fit` writes it, and no run reads it
 
 
 class Arrays:
@@ -23,6 +24,7 @@ class Arrays:
     def __init__(self, source: str, arrays: dict[str, Any]) -> None:
         self.source = source
         self._arrays = arrays
+        self._sought: set[str] = set()
 
     @classmethod
     def from_file(cls, path: Path) -> "Arrays":
@@ -42,7 +44,17 @@ class Arrays:
             raise InputError(f"{path}: cannot be read: {cause}.") from None
 
     def __contains__(self, name: str) -> bool:
+        self._sought.add(name)
         return name in self._arrays
+
+    def misspellings(self) -> list[str]:
+        """A sentence for each array that was not read, and is named much like one that was looked for."""
+        absent = sorted(self._sought - self._arrays.keys())
+        unread = [name for name in self._arrays if name not in self._sought | _FOR_THE_USER]
+        hints = {name: suggestion(name, absent) for name in unread}
+        return [
+            f"{Path(self.source).name}: {name!r} is not used.{hint}" for name, hint in hints.items() if hint
+        ]
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.source}: {message}")

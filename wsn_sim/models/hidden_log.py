@@ -48,7 +48,10 @@ class LogChannels:
 
     def flat(self, windows: Windows) -> Floats:
         """(n, K, W, ...) to (n, C, ...)."""
-        return windows[:, self.sensor, self.slot]
+        count, sensors, slots, *rest = windows.shape
+        # Indexing by two arrays would put the channels outermost in memory, which slows all that follows.
+        every_slot = windows.reshape(count, sensors * slots, *rest)
+        return every_slot.take(self.sensor * slots + self.slot, axis=1)
 
     def windows(self, values: Floats) -> Windows:
         """(n, C) to (n, K, W), with NaN in the slots that a sensor does not use."""

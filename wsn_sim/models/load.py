@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ def load_model(settings: ModelSettings, neighbours: Neighbours | None = None) ->
         arrays = _source_arrays(settings, neighbours)
         recorded = Arrays.from_file(settings.observations) if settings.observations else None
         loader = next((loader for name, loader in LOADERS.items() if name in arrays), load_chain)
-        return loader(Source(settings, arrays, recorded, fingerprint))
+        model = loader(Source(settings, arrays, recorded, fingerprint))
+        return replace(model, notes=(*arrays.misspellings(), *(recorded.misspellings() if recorded else ())))
 
     return cached("model", fingerprint, load)
 

@@ -67,6 +67,7 @@ class Model(Generic[HiddenKind, SensorKind]):
     fingerprint: str  # changes whenever anything else here does
     training_run: Windows | None = None  # consecutive training rows, where `training` is a sample of them
     steps: Ints | None = None  # (T,): the periods from each recorded epoch to the next, where a log has gaps
+    notes: tuple[str, ...] = ()  # about the files that it came from
 
     @property
     def site_of(self) -> Ints:

@@ -72,7 +72,7 @@ def set_up(scenario: Scenario, watcher: Watcher | None = None) -> Setup:
         notes.say(
             f"The {encoder.scheme} scheme does not use {', '.join(f'encoder.{key}' for key in ignored)}."
         )
-    notes.say(*world.model.hidden.notes(), *world.model.gap_notes(world.epochs))
+    notes.say(*world.model.notes, *world.model.hidden.notes(), *world.model.gap_notes(world.epochs))
 
     topology = _with_useful_relay(topology_of(scenario, world), encoder, world, notes)
     summing = topology.spec.network.relay == "sum"
@@ -115,7 +115,7 @@ def with_design(
     agreed = NetworkDesign(
         design, plan.frame_format, plan.deadline_ticks, _history(scenario, world), plan.names
     )
-    world = world.for_traffic(float(plan.traffic.send_fraction.mean()))
+    world = world.for_design(design.process, float(plan.traffic.send_fraction.mean()))
     return Setup(scenario, encoder, world, plan, agreed, plan.notes)
 
 

@@ -166,12 +166,12 @@ def remarks(settings: EncoderSettings, is_replay: bool, figures: Figures) -> lis
     said = []
     if count := figures["epochs_impossible"]:
         said.append(
-            f"In {count:g} epochs the readings were impossible under the model, and were passed over."
+            f"In {count:,.10g} epochs the readings were impossible under the model, and were passed over."
         )
     if count := figures["epochs_unconverged"]:
-        said.append(f"Loopy propagation did not converge in {count:g} epochs.")
+        said.append(f"Loopy propagation did not converge in {count:,.10g} epochs.")
     if count := figures["messages_unused"]:
-        said.append(f"{count:g} messages came later than server.history allows, and were not used.")
+        said.append(f"{count:,.10g} messages came later than server.history allows, and were not used.")
     bits = figures["message_bits"] or 0
     if isinstance(settings.bits, int | float) and bits > settings.bits + 1e-9:
         said.append(f"Messages took {bits:.4g} bits on average, over the cap of {settings.bits:g}.")

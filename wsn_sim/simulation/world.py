@@ -9,9 +9,9 @@ import numpy as np
 from wsn_sim.arrays import Floats, Ints
 from wsn_sim.cache import cached
 from wsn_sim.errors import InputError
-from wsn_sim.models.hidden import Estimate, States
+from wsn_sim.models.hidden import Estimate, Process, States
 from wsn_sim.models.load import Neighbours, load_model
-from wsn_sim.models.model import AnyModel, Windows
+from wsn_sim.models.model import AnyModel, Sensors, Windows
 from wsn_sim.models.settings import SITED_GENERATORS
 from wsn_sim.network import deploy
 from wsn_sim.simulation.scenario import DEFAULT_EPOCHS, Scenario
@@ -61,12 +61,15 @@ class World:
     @classmethod
     def of(cls, scenario: Scenario) -> "World":
         model = model_of(scenario)
-        return cls(model, scenario.target, _run_epochs(scenario, model), _block_epochs(model))
+        return cls(
+            model, scenario.target, _run_epochs(scenario, model), _block_epochs(model.sensors, model.hidden)
+        )
 
-    def for_traffic(self, send_share: float) -> "World":
-        """With longer blocks, if sensors send in only this share of epochs."""
-        usual = _block_epochs(self.model)
-        return replace(self, block_epochs=_block_epochs(self.model, send_share) // usual * usual)
+    def for_design(self, process: Process, send_share: float) -> "World":
+        """With longer blocks, if sensors send in only this share of epochs and the server has room."""
+        usual = _block_epochs(self.model.sensors, self.model.hidden)
+        multiple = _block_epochs(self.model.sensors, process, send_share) // usual
+        return replace(self, block_epochs=max(multiple, 1) * usual)
 
     def truth(self, seed: int, replication: int) -> Iterator[Truth]:
         model = self.model
@@ -74,7 +77,7 @@ class World:
         if self.epochs * epoch_bytes > _KEPT_BYTES:
             return self._sample(seed, replication, self.block_epochs)
         # It is kept in blocks of the usual length, so that designs with any traffic can share it.
-        kept_epochs = min(self.block_epochs, _block_epochs(model))
+        kept_epochs = min(self.block_epochs, _block_epochs(model.sensors, model.hidden))
         draw = None if model.recording else (seed, replication)
         key = model.fingerprint, self.target, self.epochs, kept_epochs, draw
         kept = cached("truth", key, lambda: list(self._sample(seed, replication, kept_epochs)))
@@ -127,13 +130,12 @@ def _run_epochs(scenario: Scenario, model: AnyModel) -> int:
     return scenario.epochs
 
 
-def _block_epochs(model: AnyModel, send_share: float = 1.0) -> int:
+def _block_epochs(sensors: Sensors, process: Process, send_share: float = 1.0) -> int:
     """Long enough that each sensor's array calls are cheap for each epoch; short enough to stay small."""
-    sensors = model.sensors
     usual = max(2**16 // sensors.count, min(256, 2**19 // sensors.count))
     # A silent epoch takes little memory. The cap is for a design that sends far more than it expected to.
     by_messages = min(int(usual / max(send_share, 1e-6)), _MOST_SENSOR_EPOCHS // sensors.count)
-    sites, _ = model.hidden.evidence_shape
-    by_evidence = min(2**18 * sites, 2**22) // model.hidden.epoch_numbers  # many sites mean many calls
+    sites, _ = process.evidence_shape
+    by_evidence = min(2**18 * sites, 2**22) // process.epoch_numbers  # many sites mean many calls
     by_readings = 2**23 // (sensors.count * sensors.window)
     return max(min(by_messages, by_evidence, by_readings), 8)
