@@ -11,7 +11,7 @@ from wsn_sim.network.node import Node
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.radios.base import Radio
 from wsn_sim.network.samples import Sample
-from wsn_sim.network.station import NEVER
+from wsn_sim.network.sleeping import NEVER
 from wsn_sim.network.traffic import CarriedRecord
 from wsn_sim.wire import Frame, Summand
 

@@ -45,9 +45,9 @@ class Network:
         # Each node has a stream of its own, so its draws do not depend on the order of other nodes' events.
         *rngs, sink_rng = map(Random, node_rng.integers(2**63, size=len(plan.names)).tolist())
         self._sampler = Sampler(plan, jitter_rng)
-        kind = GatheringNode if plan.frame_format.records.shared_frames else Node
+        node_type = GatheringNode if plan.frame_format.records.shared_frames else Node
         self._nodes = [
-            kind(env, index, rng, plan, self._radio, self._ledger) for index, rng in enumerate(rngs)
+            node_type(env, index, rng, plan, self._radio, self._ledger) for index, rng in enumerate(rngs)
         ]
         self._sink = Sink(env, sink_rng, plan, self._ledger)
         self._stations: list[Station] = [*self._nodes, self._sink]
@@ -80,11 +80,8 @@ class Network:
 
         The records are in order of sensor, and then of epoch.
         """
-        plan = self._plan
-        if (
-            self._radio.has_fixed_frames
-            and (records.bits > plan.traffic.max_record_bits[records.sensors]).any()
-        ):
+        is_too_long = records.bits > self._plan.traffic.max_record_bits[records.sensors]
+        if self._radio.has_fixed_frames and is_too_long.any():
             raise InputError("The encoder made a message longer than the max_bits that frames were cut for.")
         for sensor, samples in self._sampler.samples(epochs, records):
             self._nodes[sensor].expect(samples)

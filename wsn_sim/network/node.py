@@ -14,7 +14,8 @@ from wsn_sim.network.meter import Meter
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.radios.base import REROUTED, Radio, Sending
 from wsn_sim.network.samples import Sample
-from wsn_sim.network.station import NEVER, Station
+from wsn_sim.network.sleeping import NEVER
+from wsn_sim.network.station import Station
 from wsn_sim.network.traffic import CarriedRecord
 from wsn_sim.wire import Fragmenter, Frame
 

@@ -10,7 +10,8 @@ import simpy
 from wsn_sim.network.meter import Usage
 from wsn_sim.network.plan import NetworkPlan
 from wsn_sim.network.routing import Routes
-from wsn_sim.network.station import Alarm, Station
+from wsn_sim.network.sleeping import Alarm
+from wsn_sim.network.station import Station
 from wsn_sim.units import TICKS_PER_SECOND, divide_up, ticks
 
 _BEFORE_EVERY_NODE: Any = -(2**62)

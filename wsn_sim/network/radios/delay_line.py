@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import simpy
 
-from wsn_sim.network.station import Alarm, Station
+from wsn_sim.network.sleeping import Alarm
+from wsn_sim.network.station import Station
 from wsn_sim.wire import Frame
 
 

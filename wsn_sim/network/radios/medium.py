@@ -17,7 +17,7 @@ class Medium:
         self._air = Air.with_room(_SPARE_ROWS, links.at(0), noise_mw, busy_mw)
         self._count = 0
         self._room = _SPARE_ROWS
-        # The ticks between which `_air` has the right strengths.
+        # The ticks between which `_air` has the right strengths. Only a trace's ever change.
         self._steady_from, self._steady_until = links.steady_span(0)
         self._insert = for_types_of(reception.insert, self._air, 0, 0, 0, 0, 0)
         self._is_busy = for_types_of(reception.is_busy, self._air, 0, 0, 0)
