@@ -1,5 +1,8 @@
 """The nodes' side of a run: each block of readings becomes records for the network to carry."""
 
+from itertools import accumulate
+from typing import NamedTuple
+
 import numpy as np
 
 from wsn_sim.arrays import Bools, Bytes, Ints
@@ -9,6 +12,15 @@ from wsn_sim.errors import InputError
 from wsn_sim.models.model import Windows
 from wsn_sim.simulation.setup import Setup
 from wsn_sim.wire import Records
+from wsn_sim.wire.records import NOTHING
+
+
+class _Sent(NamedTuple):
+    """One sensor's records, without the epochs in which it was silent."""
+
+    epochs: Ints
+    bits: Ints  # of the message, or EMPTY_RECORD
+    data: Bytes  # (n, width)
 
 
 class Senders:
@@ -23,7 +35,7 @@ class Senders:
         self._sensors = setup.world.model.sensors
         self._format = setup.plan.frame_format.records
         self._max_bits = setup.encoder.max_bits
-        self._sent = np.zeros(len(self._nodes), np.int64)
+        self._messages_sent = np.zeros(len(self._nodes), np.int64)
 
     def with_overtime(self, epochs: range) -> range:
         """After the run's last block, nodes may stay awake to send what is waiting."""
@@ -32,51 +44,35 @@ class Senders:
 
     def records(self, epochs: Ints, readings: Windows) -> Records:
         """Those of these epochs and of any overtime, in order of sensor and then of epoch."""
-        if epochs[-1] == self._last_epoch and any(self._overtime):
-            made = self._encoded_with_overtime(epochs, readings)
-        else:
-            made = [self._encoded(number, epochs, readings) for number in range(len(self._nodes))]
-        all_bits = np.stack([messages.bits for messages in made])
-        if self._max_bits is not None and all_bits.max() > self._max_bits:
-            raise InputError(
-                f"encoder.max_bits is {self._max_bits}, and a message took {all_bits.max()} bits."
-            )
-        all_data: Bytes = np.zeros(
-            (*all_bits.shape, max(messages.data.shape[1] for messages in made)), np.uint8
-        )
-        for number, messages in enumerate(made):
-            all_data[number, :, : messages.data.shape[1]] = messages.data
+        sent = [self._sent_by(number, epochs, readings) for number in range(len(self._nodes))]
+        counts = [len(own.epochs) for own in sent]
+        sensors = np.repeat(np.arange(len(sent)), counts)
+        bits = np.concatenate([own.bits for own in sent], dtype=np.int64).clip(NOTHING)
+        if self._max_bits is not None and bits.max(initial=0) > self._max_bits:
+            raise InputError(f"encoder.max_bits is {self._max_bits}, and a message took {bits.max()} bits.")
+        data = np.zeros((len(bits), max(own.data.shape[1] for own in sent)), np.uint8)
+        for own, stop in zip(sent, accumulate(counts), strict=True):
+            data[stop - len(own.data) : stop, : own.data.shape[1]] = own.data
+        sent_epochs = np.concatenate([own.epochs for own in sent])
+        return self._format.write(sent_epochs, sensors, self._tags(sensors, bits != NOTHING), bits, data)
 
-        cells = np.flatnonzero(all_bits != SILENT)
-        sensors, rows = np.divmod(cells, all_bits.shape[1])
-        bits = np.maximum(all_bits.take(cells), SILENT, dtype=np.int64)
-        data = all_data.reshape(all_bits.size, -1).take(cells, axis=0)
-        return self._format.write(epochs[0] + rows, sensors, self._tags(sensors, bits >= 0), bits, data)
+    def _sent_by(self, number: int, epochs: Ints, readings: Windows) -> _Sent:
+        windows = self._sensors.windows_of(number, readings)
+        if epochs[-1] == self._last_epoch and (overtime := self._overtime[number]):
+            epochs = epochs[0] + np.arange(len(epochs) + overtime)
+            windows = np.pad(windows, ((0, overtime), (0, 0)), constant_values=self._sensors.missing_value)
+        if self._every[number] != 1:
+            sampled = is_sampled(number, self._every[number], epochs)
+            epochs = epochs[sampled]
+            windows = windows[sampled]
+        messages = self._nodes[number].encode(epochs, windows) if len(epochs) else Messages.silence(0)
+        rows = np.flatnonzero(messages.bits != SILENT)
+        return _Sent(epochs[rows], messages.bits[rows], messages.data.take(rows, axis=0))
 
     def _tags(self, sensors: Ints, has_message: Bools) -> Ints:
         """Each sensor numbers its messages, from 1 and round again."""
         new_counts = np.bincount(sensors[has_message], minlength=len(self._nodes))
         of_earlier_sensors = np.cumsum(new_counts) - new_counts
-        counts = np.cumsum(has_message) + (self._sent - of_earlier_sensors)[sensors]
-        self._sent += new_counts
+        counts = np.cumsum(has_message) + (self._messages_sent - of_earlier_sensors)[sensors]
+        self._messages_sent += new_counts
         return (counts - 1) % SEQUENCE_NUMBERS + 1
-
-    def _encoded_with_overtime(self, epochs: Ints, readings: Windows) -> list[Messages]:
-        more = max(self._overtime)
-        epochs = epochs[0] + np.arange(len(epochs) + more)
-        readings = np.pad(readings, ((0, more), (0, 0), (0, 0)), constant_values=self._sensors.missing_value)
-        made = []
-        for number, overtime in enumerate(self._overtime):
-            is_awake = epochs <= self._last_epoch + overtime
-            made.append(self._encoded(number, epochs[is_awake], readings[is_awake]).scattered(is_awake))
-        return made
-
-    def _encoded(self, number: int, epochs: Ints, readings: Windows) -> Messages:
-        node = self._nodes[number]
-        windows = self._sensors.windows_of(number, readings)
-        if self._every[number] == 1:
-            return node.encode(epochs, windows)
-        sampled = is_sampled(number, self._every[number], epochs)
-        if not sampled.any():
-            return Messages.silence(len(epochs))
-        return node.encode(epochs[sampled], windows[sampled]).scattered(sampled)
