@@ -228,6 +228,21 @@ def test_unstable_unobservable_and_singular_systems_stay_finite(changes, encoder
         assert result["information_lost"] < 1e-6
 
 
+def test_triggered_allows_for_a_lossy_link():
+    """A server that took each lost message for a silence would do worse than one that heard nothing."""
+    system, sensors = random_model(np.random.default_rng(1), 2, 2, 3, radius=0.5, noise_rank=1)
+    lossy = {"radio": "link", "loss": 0.4}
+    result = run(typed(system, sensors), 1000, encoder={"scheme": "triggered", "rank": 1}, network=lossy)
+    assert result["information_lost"] < 0.7
+
+
+def test_triggered_helps_on_average_where_only_the_start_is_random():
+    system, sensors = random_model(np.random.default_rng(1), 4, 3, 2, radius=1.02, process_rank=0)
+    encoder = {"scheme": "triggered", "send_fraction": 0.05}
+    result = run(typed(system, sensors), 300, encoder=encoder, replications=6)
+    assert result["information_lost"] < 0.5
+
+
 def test_a_field_diffuses_over_the_deployment(tmp_path):
     scenario = wsn_sim.Scenario(
         model={"generator": "diffusion", "sensors": 9}, epochs=300, encoder={"bits": 6}

@@ -19,7 +19,6 @@ from wsn_sim.arrays import Floats, Ints
 from wsn_sim.inference.gaussian.evidence import EXTRA_COLUMNS, VALUE, VARIANCE
 from wsn_sim.inference.gaussian.system import standard_deviations
 
-_MISS_CHANCE = 0.01  # that a message which should have ended a silence did not arrive
 # Shares of the precision held before. A message gains at least the first, since one that moved the mean and
 # gained nothing would stand for an infinitely distant measurement. A gain below the second is rounding.
 _LEAST_GAIN = 0.01
@@ -39,6 +38,7 @@ class Holding(NamedTuple):
     silent_variance: float  # v
     discount: float  # a factor on the variance of all its evidence, for errors that other nodes share
     usual_gap: float  # epochs between messages
+    miss_chance: float  # that the news which should have ended a silence did not arrive
     oldest: int  # a message of this age no longer counts
     # While the node's filter is new, its error is larger than I.
     early_ends: Ints  # (rows − 1,): the epoch at which each row gives way to the next
@@ -166,7 +166,7 @@ def _doubts(holding: Holding, powers: Floats) -> Floats:
     ages = np.arange(len(powers))
     # The chance that a silence goes on falls about e times with each usual gap.
     goes_on = np.exp(-ages / holding.usual_gap)
-    trust = goes_on / (goes_on + _MISS_CHANCE * (1 - goes_on)) * (ages > 0)
+    trust = goes_on / (goes_on + holding.miss_chance * (1 - goes_on)) * (ages > 0)
     doubts = free - trust[:, None, None] * ruled_out
     doubts[-1] = holding.unheard_covariance
     return doubts

@@ -31,8 +31,14 @@ def sensor_evidence(sensor: LinearSensors, values: Floats, added_variances: Floa
     )
 
 
+class LinearScheme(Scheme):
+    def heard(self, place: Place, epochs: Ints, windows: Floats, arrives: Bools) -> Floats:
+        """Like `delivered`, where only some epochs' messages arrive. Here each stands by itself."""
+        return self.delivered(place, epochs, windows) * arrives[:, None]
+
+
 @dataclass(frozen=True, eq=False)
-class Readings(MemorylessScheme):
+class Readings(MemorylessScheme, LinearScheme):
     """Every reading as a float, with NaN for one that is missing."""
 
     sensor: LinearSensors
@@ -68,7 +74,7 @@ class Readings(MemorylessScheme):
 
 
 @dataclass(frozen=True, eq=False)
-class Mixtures(MemorylessScheme):
+class Mixtures(MemorylessScheme, LinearScheme):
     """z = H (y − centre), in which a missing reading counts as its centre.
 
     With `has_mask`, a message starts with a bit for each reading that says whether it was there, and the
@@ -183,7 +189,7 @@ def _groups(masks: Bools) -> list[tuple[Bools, Ints | slice]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Thinned(Scheme):
+class Thinned(LinearScheme):
     """Another scheme, in an evenly spread share of the epochs. Sensors take turns."""
 
     inner: MemorylessScheme

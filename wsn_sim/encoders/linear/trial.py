@@ -2,30 +2,53 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from wsn_sim.arrays import Floats
+from wsn_sim.arrays import Bools, Floats
 from wsn_sim.cache import cached
+from wsn_sim.encoders.linear.measurements import LinearScheme
 from wsn_sim.encoders.linear.spread import Spread
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Design, is_sampled
 from wsn_sim.encoders.settings import EncoderSettings
 from wsn_sim.inference.gaussian.projections import ProjectionProblem
-from wsn_sim.inference.gaussian.system import is_stable
+from wsn_sim.inference.gaussian.system import LinearSystem, is_stable
 from wsn_sim.models.hidden_linear import LinearModel, Normals
 
 _SAMPLE_MESSAGES = 100  # that a threshold is set on
 _SAMPLE_READINGS = 2**23
 _TRIAL_MESSAGES = 2**16
 _FEWEST_EPOCHS = 256
+_STARTS = 12  # runs, for a system that remembers its start
+_REMEMBERED = 0.1  # of a state's variance at the end
 _SAMPLE_STREAM = 101  # apart from the streams of a run
 _START_STREAM = 104
+_LOSS_STREAM = 105
 
 
 def sending_share(settings: EncoderSettings) -> float:
     """The cap on the share of a sensor's samples that it sends."""
     return min(settings.send_fraction * settings.every, 1.0)
+
+
+class _Run(NamedTuple):
+    readings: Floats  # (T, K, M)
+    arrives: Bools  # (T, K): whether a frame would
+    exact: Normals
+
+    def kl(self, design: Design) -> float:
+        epochs = np.arange(len(self.readings))
+        evidence = np.zeros((len(epochs), *design.process.evidence_shape))
+        for scheme, place, every in zip(design.schemes, design.places(), design.every, strict=True):
+            number = place.number
+            rows = cast(LinearScheme, scheme).heard(
+                place, epochs, self.readings[:, number], self.arrives[:, number]
+            )
+            evidence[:, number, : rows.shape[1]] = rows * is_sampled(number, every, epochs)[:, None]
+        server = design.process.estimator(design.target).feed(evidence)
+        return float(self.exact.divergence(server).mean())
 
 
 class Trial:
@@ -57,7 +80,6 @@ class Trial:
     def sample(self) -> Floats:
         """Readings (T, K, M), drawn afresh even where a recording is replayed."""
         model = self.model
-        settings = self.request.settings
         rarest = min(min(each.send_fraction, 1 / each.every) for each in self.request.sensor_settings)
         wanted = max(int(_SAMPLE_MESSAGES / rarest), 2 * _FEWEST_EPOCHS, model.hidden.sample_epochs)
         epochs = min(
@@ -65,35 +87,43 @@ class Trial:
         )
         if not is_stable(model.hidden.system.dynamics):
             epochs = min(epochs, self.request.epochs)  # or it would outgrow the levels
-        sampled = replace(model, recording=None, missing=model.sensors.missing_share)
-        return next(
-            sampled.recordings([epochs], np.random.SeedSequence([settings.seed, _SAMPLE_STREAM]))
-        ).readings
+        return self._drawn(epochs, _SAMPLE_STREAM)
 
     def kl(self, design: Design) -> float:
-        """The mean KL of a design over a perfect link."""
-        epochs = np.arange(len(self._readings))
-        evidence = np.zeros((len(epochs), *design.process.evidence_shape))
-        for scheme, place, every in zip(design.schemes, design.places(), design.every, strict=True):
-            rows = scheme.delivered(place, epochs, self._readings[:, place.number])
-            evidence[:, place.number, : rows.shape[1]] = (
-                rows * is_sampled(place.number, every, epochs)[:, None]
-            )
-        server = design.process.estimator(design.target).feed(evidence)
-        return float(self._exact.divergence(server).mean())
+        """The mean KL of a design, over a link that loses the share of frames that the network is set to."""
+        return float(np.mean([run.kl(design) for run in self._runs]))
+
+    def surely_helps(self, design: Design) -> bool:
+        """Whether it loses less than hearing nothing: by two standard errors, if there are several runs."""
+        unheard = self.model.hidden.unheard(np.arange(len(self._runs[0].readings)), self.request.target)
+        gains = np.array([run.exact.divergence(unheard).mean() - run.kl(design) for run in self._runs])
+        return bool(gains.mean() >= 2 * gains.std() / np.sqrt(len(gains)))
+
+    def _drawn(self, epochs: int, *stream: int) -> Floats:
+        sampled = replace(self.model, recording=None, missing=self.model.sensors.missing_share)
+        seed = np.random.SeedSequence([self.request.settings.seed, *stream])
+        return next(sampled.recordings([epochs], seed)).readings
 
     @cached_property
-    def kl_prior(self) -> float:
-        unheard = self.model.hidden.unheard(np.arange(len(self._readings)), self.request.target)
-        return float(self._exact.divergence(unheard).mean())
-
-    @cached_property
-    def _readings(self) -> Floats:
-        affordable = max(_TRIAL_MESSAGES // self.model.sensors.count, _FEWEST_EPOCHS)
-        return self.sample[: min(affordable, self.model.hidden.sample_epochs)]
-
-    @cached_property
-    def _exact(self) -> Normals:
+    def _runs(self) -> list[_Run]:
+        """Where a run's whole course hangs on its first state, one run is a single draw, and says little."""
         model = self.model
-        evidence = model.sensors.evidence(self._readings, model.site_of)
-        return model.hidden.estimator(self.request.target).feed(evidence)
+        affordable = max(_TRIAL_MESSAGES // model.sensors.count, _FEWEST_EPOCHS)
+        paths = [self.sample[: min(affordable, model.hidden.sample_epochs)]]
+        epochs = min(len(paths[0]), self.request.epochs)
+        if _remembers_its_start(model.hidden.system, len(paths[0])):
+            paths = [self._drawn(epochs, _SAMPLE_STREAM, number) for number in range(_STARTS)]
+        rng = np.random.default_rng([self.request.settings.seed, _LOSS_STREAM])
+        runs = []
+        for readings in paths:
+            evidence = model.sensors.evidence(readings, model.site_of)
+            exact = model.hidden.estimator(self.request.target).feed(evidence)
+            runs.append(_Run(readings, rng.random(readings.shape[:2]) >= self.request.loss, exact))
+        return runs
+
+
+def _remembers_its_start(system: LinearSystem, epochs: int) -> bool:
+    """As one does that is unstable, or has no noise."""
+    noiseless = replace(system, process_noise=np.zeros_like(system.process_noise))
+    from_start = np.diag(noiseless.after(epochs).initial_covariance)
+    return bool((from_start >= _REMEMBERED * np.diag(system.after(epochs).initial_covariance)).any())

@@ -10,15 +10,15 @@ import numpy as np
 from wsn_sim.arrays import Bools, Floats, Ints
 from wsn_sim.cache import read_only
 from wsn_sim.encoders.linear.held import Held, Holding
-from wsn_sim.encoders.linear.measurements import sensor_evidence
+from wsn_sim.encoders.linear.measurements import LinearScheme, sensor_evidence
 from wsn_sim.encoders.linear.node import NodeState, NodeTables, run_node
 from wsn_sim.encoders.messages import SILENT, Messages, Received
-from wsn_sim.encoders.scheme import MessageSize, NodeCost, NodeEnd, Pace, Place, Scheme, is_sampled
+from wsn_sim.encoders.scheme import MessageSize, NodeCost, NodeEnd, Pace, Place, is_sampled
 from wsn_sim.inference.gaussian import LinearSensors
 
 
 @dataclass(frozen=True, eq=False)
-class TriggeredEstimates(Scheme):
+class TriggeredEstimates(LinearScheme):
     sensor: LinearSensors
     number: int
     every: int
@@ -53,10 +53,13 @@ class TriggeredEstimates(Scheme):
         return TrackEnd(self)
 
     def delivered(self, place: Place, epochs: Ints, windows: Floats) -> Floats:
+        return self.heard(place, epochs, windows, np.ones(len(epochs), bool))
+
+    def heard(self, place: Place, epochs: Ints, windows: Floats, arrives: Bools) -> Floats:
         sampled = is_sampled(self.number, self.every, epochs)
-        messages = (
-            EstimatingNode(self.node).encode(epochs[sampled], windows[sampled]).received(epochs[sampled])
-        )
+        sent = EstimatingNode(self.node).encode(epochs[sampled], windows[sampled])
+        sent.bits[~arrives[sampled]] = SILENT
+        messages = sent.received(epochs[sampled])
         rows = self.server_end().evidence(epochs[sampled], messages.epochs, messages)
         evidence = np.zeros((len(epochs), rows.shape[1]))
         evidence[sampled] = rows

@@ -33,6 +33,7 @@ _RATE_AIM = 0.92  # of the cap, which builds the credit that busy stretches draw
 _HEARTBEAT_GAPS = 6  # usual gaps in the longest silence
 _THRESHOLD_STEPS = 16  # of bisection
 
+_LEAST_MISS_CHANCE = 0.01  # even where the network is set to lose nothing
 _OLDEST_NUMBERS = 2**20  # in a table of the server's, which has a matrix for each age
 _MOST_GROWTH_NATS = 12.0  # of an unstable state, while one message is held
 _WORTHWHILE = 0.995  # doubling a factor must bring the loss below this share of what it was
@@ -79,7 +80,7 @@ def with_triggers(design: Design, numbers: list[int], trial: Trial) -> Design:
     caution = _best_power_of_two(lambda factor: trial.kl(doubting(factor, 1.0)))
     discount = _best_power_of_two(lambda factor: trial.kl(doubting(caution, factor)))
     for _ in range(_MOST_RETREATS):
-        if trial.kl(doubting(caution, discount)) <= trial.kl_prior:
+        if trial.surely_helps(doubting(caution, discount)):
             break
         discount *= 100  # too few numbers about an unstable system can be worse than none
     return doubting(caution, discount)
@@ -132,6 +133,7 @@ def _for_sensor(trial: Trial, number: int) -> TriggeredEstimates:
         silent_variance=node.threshold * unit**2 / (2 * (rank + 2)),
         discount=1.0,
         usual_gap=usual_gap,
+        miss_chance=max(trial.request.loss ** (1 + node.pacing.repeats), _LEAST_MISS_CHANCE),
         oldest=min(2 * node.pacing.heartbeat_epochs, _longest_hold(model)),
         early_ends=gains.ends,
         early_variances=np.maximum(gains.variances[:, :rank] - 1, 0),

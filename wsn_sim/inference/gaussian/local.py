@@ -14,6 +14,7 @@ _TYPICAL_DOUBLINGS = 10
 _GAIN_STARTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512)  # epochs
 _SETTLED_WITHIN = 0.1
 _MOST_GROWTH = 1e6
+_LEAST_NOISE = 1e-8  # of a state's typical variance
 
 
 class LocalModel(NamedTuple):
@@ -42,11 +43,11 @@ def local_model(system: LinearSystem, sensor: LinearSensors, state_covariance: F
     directions = np.linalg.solve(root.T, basis.T).T
     moved = basis @ dynamics
     unexplained = moved - moved @ basis.T @ basis
+    # Without any, the small system's noise would be rounding errors, and would set its scale.
+    noise = system.process_noise + np.diag(_LEAST_NOISE * system.typical_variances)
     small = LinearSystem(
         dynamics=moved @ basis.T,
-        process_noise=symmetric(
-            directions @ system.process_noise @ directions.T + unexplained @ unexplained.T
-        ),
+        process_noise=symmetric(directions @ noise @ directions.T + unexplained @ unexplained.T),
         initial_mean=directions @ system.initial_mean,
         initial_covariance=symmetric(directions @ system.initial_covariance @ directions.T),
     )
