@@ -20,6 +20,7 @@ import polars as pl
 from scipy.signal import lfilter
 
 import wsn_sim
+from wsn_sim.cache import CACHE
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios"
 ROWS_A_DAY = 144
@@ -132,6 +133,7 @@ def typed_s(job: Job) -> float:
 
 
 def called_s(job: Job) -> float:
+    CACHE.clear()  # or it would start with the designs of earlier cases
     started_s = time.process_time()
     job.call()
     return time.process_time() - started_s
@@ -141,6 +143,8 @@ def times_of(job_at: Callable[[Size], Job]) -> Iterator[str]:
     for size in SIZES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             job = job_at(size)
+            if size is SIZES[0]:
+                job.call()  # to compile, and to load what is compiled
             yield f"{size.name}: {typed_s(job):.1f} s typed, {called_s(job):.1f} s called"
 
 

@@ -42,6 +42,11 @@ class Cache:
         self._make_room()
         return entry.value
 
+    def clear(self) -> None:
+        self._entries.clear()
+        self._latest.clear()
+        self._held_bytes = 0
+
     def _make_room(self) -> None:
         spared = set(self._latest.items())
         while self._held_bytes > self._most_bytes and len(self._entries) > len(spared):
@@ -49,7 +54,8 @@ class Cache:
             self._held_bytes -= self._entries.pop(oldest).size_bytes
 
 
-cached = Cache(_MOST_BYTES).get
+CACHE = Cache(_MOST_BYTES)
+cached = CACHE.get
 
 
 def read_only(value: Value) -> Value:
