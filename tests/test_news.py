@@ -362,6 +362,13 @@ def test_the_rank_of_a_short_message_suits_the_model():
     assert [len(scheme.mirror.axes) for scheme in schemes] == [1, 3]
 
 
+def test_coarse_messages_are_not_sent_more_often_than_helps():
+    scenario = {"model": slow_model(), "epochs": 4000, "encoder": {"scheme": "triggered", "bits": 4}}
+    free, capped = (figures(scenario, encoder__send_fraction=cap) for cap in (1, 0.03))
+    assert free["frame_share"] < 0.1
+    assert free["information_lost"] < 1.5 * capped["information_lost"]
+
+
 def test_the_estimate_survives_deaths_and_comes_back_after_an_outage(log):
     values = dotted(encoder__send_fraction=0.01, **LINK)
     death = np.flatnonzero(prepared(log).world.model.recording.states[:, 0] > 0)[20]

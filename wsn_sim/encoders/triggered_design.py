@@ -11,7 +11,7 @@ from wsn_sim.encoders.news_budget import NewsBudget
 from wsn_sim.encoders.rehearsal import Rehearsal
 from wsn_sim.encoders.request import Request
 from wsn_sim.encoders.scheme import Scheme
-from wsn_sim.encoders.triggered import DRIFT_UNITS_A_NAT, Triggered, TriggeredNode
+from wsn_sim.encoders.triggered import DRIFT_UNITS_A_NAT, Triggered
 from wsn_sim.encoders.triggered_tables import TableMaker, with_leases
 from wsn_sim.errors import InputError
 from wsn_sim.models.sensors import DiscreteModel
@@ -24,7 +24,11 @@ _THRESHOLDS = 2.0 ** np.arange(3, -14, -2)
 # start lower, and leave the cap to raise the threshold if the readings do turn out as lively as the
 # rehearsal's.
 _SPENT_AT = {0.03: 0.85, 0.2: 1.2}
-_TRIAL_DOUBLING_FRAMES = 2  # so that the ranks that are tried all send at the cap
+# On an axis. A message this coarse can move the server further from the truth, so more of them may lose more.
+_COARSE_CELLS = 16
+# Ranks are compared at one rate, which is low enough that no rank's rounding keeps a node talking.
+_TRIAL_MOST_FRAMES = 0.03
+_TRIAL_DOUBLING_FRAMES = 2
 
 
 class _Rehearsed(NamedTuple):
@@ -32,6 +36,7 @@ class _Rehearsed(NamedTuple):
 
     scheme: Triggered
     rates: Floats  # frames an epoch
+    least_threshold: float  # that is worth using
     favoured_shares: Floats  # (S,)
 
     def rate_at(self, threshold: float) -> float:
@@ -51,11 +56,13 @@ def design_triggered(request: Request, sensors: list[int]) -> dict[int, Scheme]:
     first_of = model.sensors.first_of_each_kind(sensors)
     of_first = {first: _rehearsed(request, first, budget) for first in set(first_of.values())}
     rehearsed = [of_first[first_of[number]] for number in sensors]
-    threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
-    if settings.threshold is None and settings.send_fraction < 1:
-        threshold = _threshold_for(rehearsed, budget.spendable)
-    rates = np.array([each.rate_at(threshold) for each in rehearsed])
-    thresholds = [int(threshold * DRIFT_UNITS_A_NAT)] * len(sensors)
+    if settings.threshold is None:
+        shared = _threshold_for(rehearsed, budget.spendable) if budget.cap < 1 else DEFAULT_THRESHOLD
+        nats = [max(shared, each.least_threshold) for each in rehearsed]
+    else:
+        nats = [settings.threshold] * len(sensors)
+    rates = np.array([each.rate_at(threshold) for each, threshold in zip(rehearsed, nats, strict=True)])
+    thresholds = [int(threshold * DRIFT_UNITS_A_NAT) for threshold in nats]
     paced = dict(zip(sensors, budget.pacings(thresholds, rates), strict=True))
     schemes = {
         first: with_leases(
@@ -73,7 +80,8 @@ def _threshold_for(rehearsed: list[_Rehearsed], cap: float) -> float:
     for _ in range(16):
         middle = np.sqrt(low * high)
         spent = np.interp(np.log(middle), np.log(list(_SPENT_AT)), list(_SPENT_AT.values()))
-        if np.mean([each.rate_at(middle) for each in rehearsed]) > spent * cap:
+        rates = [each.rate_at(max(middle, each.least_threshold)) for each in rehearsed]
+        if np.mean(rates) > spent * cap:
             low = middle
         else:
             high = middle
@@ -88,14 +96,14 @@ def _rehearsed(request: Request, number: int, budget: NewsBudget) -> _Rehearsed:
     def rehearse() -> _Rehearsed:
         maker = TableMaker(request.model, Rehearsal.of(request), number, settings)
         trial = pacing._replace(threshold=int(DEFAULT_THRESHOLD * DRIFT_UNITS_A_NAT))
-        scheme = maker.best(trial.capped(budget.cap, _TRIAL_DOUBLING_FRAMES))
+        scheme = maker.best(trial.capped(min(budget.cap, _TRIAL_MOST_FRAMES), _TRIAL_DOUBLING_FRAMES))
         scheme = with_leases(replace(scheme, pacing=pacing), maker.favoured_shares, usual_heartbeat)
         thresholds = (_THRESHOLDS * DRIFT_UNITS_A_NAT).astype(int).tolist()
-        nodes = [
-            TriggeredNode(replace(scheme, pacing=pacing._replace(threshold=each))) for each in thresholds
-        ]
-        sent = np.array([node.run(maker.windows[:: settings.every]).sends.sum() for node in nodes])
-        return _Rehearsed(scheme, np.maximum.accumulate(sent / len(maker.windows)), maker.favoured_shares)
+        tried = [maker.steps(replace(scheme, pacing=pacing._replace(threshold=each))) for each in thresholds]
+        rates = np.maximum.accumulate([maker.rate(steps) for steps in tried])
+        is_coarse = scheme.mirror.cells <= _COARSE_CELLS
+        best = np.argmin([maker.loss(steps) for steps in tried]) if is_coarse else -1
+        return _Rehearsed(scheme, rates, float(_THRESHOLDS[best]), maker.favoured_shares)
 
     size = settings.budget, settings.rank, settings.bits_per_value, settings.max_table_bytes
     pace = pacing, budget.cap, usual_heartbeat, settings.every

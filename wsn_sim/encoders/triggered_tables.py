@@ -11,7 +11,7 @@ from wsn_sim.encoders.listing import Listing, SlotReadings, design_listing
 from wsn_sim.encoders.pacing import NEVER, Pacing
 from wsn_sim.encoders.rehearsal import Rehearsal
 from wsn_sim.encoders.settings import EncoderSettings
-from wsn_sim.encoders.triggered import ReadingTables, Triggered, TriggeredNode
+from wsn_sim.encoders.triggered import ReadingTables, Triggered, TriggeredNode, TriggeredSteps
 from wsn_sim.errors import InputError
 from wsn_sim.inference.filters import floored, forward_filter, normalised
 from wsn_sim.inference.modal import column_signs
@@ -43,10 +43,10 @@ class TableMaker:
     ) -> None:
         self._settings = settings
         self._sensor = sensor = model.sensors[number]
-        self.windows = model.sensors.windows_of(number, rehearsal.symbols)
+        self._windows = model.sensors.windows_of(number, rehearsal.symbols)
         table = floored(sensor.log_table, _READING_DEPTH)
-        self._evidence = sensor.add_rows(table, self.windows)
-        self._prior = rehearsal.hidden.mean_marginals(len(self.windows))[0]
+        self._evidence = sensor.add_rows(table, self._windows)
+        self._prior = rehearsal.hidden.mean_marginals(len(self._windows))[0]
         true_transition = rehearsal.hidden.chain_at(self._prior).transitions[0]
         self._chain, self._transition = _simple_chain(true_transition, self._prior)
         self._log_beliefs = self._filtered_logs(self._evidence)
@@ -61,7 +61,7 @@ class TableMaker:
         ]
         if model.training is None:
             listing = Listing.none(sensor.states)
-            expected = _expected(sensor, table, self.windows) / settings.every  # only samples have evidence
+            expected = _expected(sensor, table, self._windows) / settings.every  # only samples have evidence
         else:
             listing = self._listing(slot_logs, bits)
             expected = np.zeros((0, sensor.states))
@@ -82,7 +82,23 @@ class TableMaker:
         fitting = [replace(scheme, pacing=pacing) for scheme in schemes.values() if scheme.fits(most_bytes)]
         if not fitting:
             return schemes[min(schemes)]
-        return min(fitting, key=self._loss) if len(fitting) > 1 else fitting[0]
+        return (
+            min(fitting, key=lambda scheme: self.loss(self.steps(scheme))) if len(fitting) > 1 else fitting[0]
+        )
+
+    def steps(self, scheme: Triggered) -> TriggeredSteps:
+        return TriggeredNode(scheme).run(self._windows[:: scheme.every])
+
+    def rate(self, steps: TriggeredSteps) -> float:
+        """In frames an epoch."""
+        return float(steps.sends.sum()) / len(self._windows)
+
+    def loss(self, steps: TriggeredSteps) -> float:
+        """The mean KL from the sensor's own filter to the same on what the server gets from it."""
+        given = np.zeros(self._evidence.shape)
+        given[:: self._settings.every] = steps.given / LOG_UNITS_A_NAT
+        gaps = self._log_beliefs - self._filtered_logs(given)
+        return float((np.exp(self._log_beliefs) * gaps).sum(axis=1).mean())
 
     @property
     def favoured_shares(self) -> Floats:
@@ -94,7 +110,7 @@ class TableMaker:
         for_belief = min(self._most_rank * _USUAL_CELL_BITS, int(_BELIEF_SHARE * bits))
         slots = [
             SlotReadings.of(logs, column, self._sensor.can_miss)
-            for logs, column in zip(slot_logs, self.windows.T, strict=True)
+            for logs, column in zip(slot_logs, self._windows.T, strict=True)
         ]
         return design_listing(slots, self._prior, bits - for_belief * (for_belief >= _LEAST_BELIEF_BITS))
 
@@ -120,14 +136,6 @@ class TableMaker:
         mirror, centre = _mirror(self._chain, self._evidence, self._log_beliefs, rank, cell_bits)
         readings = self._readings._replace(centre=as_logs(centre))
         return Triggered(self._sensor, readings, mirror, Pacing(0), self._settings.every, send_share=1.0)
-
-    def _loss(self, scheme: Triggered) -> float:
-        """The mean KL from the sensor's own filter to the same on what the server gets from it."""
-        given = np.zeros(self._evidence.shape)
-        sampled = slice(None, None, scheme.every)
-        given[sampled] = TriggeredNode(scheme).run(self.windows[sampled]).given / LOG_UNITS_A_NAT
-        gaps = self._log_beliefs - self._filtered_logs(given)
-        return float((np.exp(self._log_beliefs) * gaps).sum(axis=1).mean())
 
     def _filtered_logs(self, evidence: Floats) -> Floats:
         filtered = forward_filter(self._prior, self._transition, evidence).filtered
