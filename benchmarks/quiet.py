@@ -15,8 +15,7 @@ from benchmarks.timing import bare_timeout_s, row, timed_run
 NODES = 100
 DAY = 24 * 60
 YEAR = 365 * DAY
-LOG_DAYS = 60  # a year's would be a file of 400 MB
-TRAINING_DAYS = 10
+TRAINING_EPOCHS = 10 * DAY
 ENCODERS = {
     "the gate": {"scheme": "raw", "send_fraction": 0.005},
     "`triggered`": {"scheme": "triggered", "send_fraction": 0.005},
@@ -40,9 +39,9 @@ def chain(encoder: dict, epochs: int = YEAR) -> wsn_sim.Scenario:
 
 
 def log(folder: Path, nodes: int = NODES) -> wsn_sim.Scenario:
-    """Room temperatures with a daily swing, slow weather and noise, to be known within 0.5 °C."""
+    """Room temperatures, to be known within 0.5 °C. Making and fitting a year of them takes 4 GB."""
     rng = np.random.default_rng(0)
-    minutes = np.arange((TRAINING_DAYS + LOG_DAYS) * DAY)
+    minutes = np.arange(TRAINING_EPOCHS + YEAR)
 
     def wandering(size: float) -> np.ndarray:
         values = lfilter([1], [1, -0.9995], rng.normal(size=len(minutes)))
@@ -59,7 +58,7 @@ def log(folder: Path, nodes: int = NODES) -> wsn_sim.Scenario:
         out=folder,
         tolerance={"room*": 0.5},
         node={name: name for name in columns},
-        test_share=LOG_DAYS / (TRAINING_DAYS + LOG_DAYS),
+        test_share=YEAR / len(minutes),
     )
     changes = {"network.radio": "ieee802154", "encoder.heartbeat": "6 h"}
     return wsn_sim.Scenario.load(fitted.scenario_path).with_values(changes)

@@ -44,6 +44,9 @@ class _Node:
 
     def follow(self, arrivals: Arrivals, first: int, count: int) -> Floats:
         """A real node counts its samples from its own boot, so a message out of turn moves the turn."""
+        if self._every == 1:  # samples are epochs
+            self._tracker.receive(arrivals.epochs, arrivals.known_at, arrivals.data)
+            return self._tracker.answer(first, count)
         end = first + count
         parts = []
         while len(out_of_turn := np.flatnonzero((arrivals.epochs - self._turn) % self._every)):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsn_sim.arrays import Bools, Floats, Ints, kernel_input
-from wsn_sim.compiling import compiled
+from wsn_sim.compiling import compiled, inner
 from wsn_sim.tolerance.clues import CLUES, NEIGHBOURS, Past, find_clues, find_level_clues
 from wsn_sim.tolerance.neighbours import JointModel
 from wsn_sim.tolerance.routines import routine
@@ -114,7 +114,7 @@ def _estimate(
             sds[row, channel] = math.sqrt(variance)
 
 
-@routine
+@inner  # a call would copy all the tables' headers, for each channel in each epoch
 def _estimate_channel(
     tables: _Tables, memory: _Memory, known: Floats, channel: int, epoch: int
 ) -> tuple[float, float]:
@@ -214,8 +214,8 @@ def _regress(tables: _Tables, memory: _Memory, channel: int) -> None:
             entry = (
                 covariance[clue, earlier] if is_available and (state.available >> earlier) & 1 == 1 else 0.0
             )
-            for inner in range(earlier):
-                entry -= factor[clue, inner] * factor[earlier, inner]
+            for column in range(earlier):
+                entry -= factor[clue, column] * factor[earlier, column]
             factor[clue, earlier] = entry / factor[earlier, earlier]
             pivot -= factor[clue, earlier] ** 2
             shared -= factor[clue, earlier] * weights[earlier]
