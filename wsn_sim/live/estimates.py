@@ -13,6 +13,8 @@ from wsn_sim.models.hidden import Estimate
 from wsn_sim.models.hidden_log import LogEstimate
 from wsn_sim.server import NetworkDesign
 
+_PARTS_OF_A_COUNT = 1e7
+
 
 def estimates_table(agreed: NetworkDesign, estimate: Estimate, epochs: Ints, times_ns: Ints) -> pl.DataFrame:
     times = pl.Series("time", times_ns).cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
@@ -31,7 +33,9 @@ def _readings(agreed: NetworkDesign, estimate: LogEstimate) -> list[pl.Series]:
     channels = cast(WatchedLog, agreed.design.process).channels
 
     def by_node(name: str, in_tolerances: Floats) -> pl.Series:
-        values = in_tolerances * channels.tolerances
+        # Rounded far below a count, so that 15.281 is not printed as 15.280999999999999.
+        parts = channels.scales * _PARTS_OF_A_COUNT
+        values = np.rint(in_tolerances * channels.tolerances * parts) / parts
         nodes = []
         for sensor, node in enumerate(agreed.node_names[: len(channels.counts)]):
             own = channels.of(sensor)
