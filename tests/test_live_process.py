@@ -55,6 +55,12 @@ def test_it_outlives_the_broker_and_a_kill(network, tmp_path):
     assert serving.estimates == expected
 
 
+def test_a_json_array_of_uplinks_gets_advice(network, tmp_path, capfd):
+    (tmp_path / "events.json").write_text('[\n  {\n    "fCnt": 1\n  }\n]\n')
+    main(["serve", str(network.folder), "--input", str(tmp_path / "events.json")])
+    assert "on a line of its own" in capfd.readouterr().err
+
+
 def test_a_state_file_has_one_server_at_a_time(network, tmp_path):
     state = tmp_path / "state"
     with Serving(tmp_path, network.folder, "--state", state) as serving:

@@ -32,7 +32,7 @@ class Names:
 def _as_id(name: str) -> str:
     """The Things Stack's ids have only lower-case letters, digits and hyphens.
 
-    >>> _as_id("Living_Room 2")
+    >>> _as_id("Living_Room 2 ")
     'living-room-2'
     """
-    return re.sub(r"[\W_]+", "-", name.lower())
+    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")

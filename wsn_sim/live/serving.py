@@ -16,6 +16,7 @@ from wsn_sim.live.lines import LineReader
 from wsn_sim.live.live_server import LiveServer
 from wsn_sim.live.sources import Delivery, Inbox, Subscription, follow_pipe
 from wsn_sim.live.timeline import CLOCK_ERROR_NS
+from wsn_sim.live.uplinks import Reason
 from wsn_sim.watcher import Watcher
 
 _SORTED_UPLINKS = 1024  # a line may be this many lines out of its place in time
@@ -53,7 +54,10 @@ def tally(live: LiveServer) -> str:
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in live.passed_over.items())
     restarts = sum(device.restarts for device in live.progress.devices)
     used = live.progress.used
-    return f"Uplinks used: {used:,}. Node restarts: {restarts:,}. Passed over: {reasons or 'none'}."
+    counts = f"Uplinks used: {used:,}. Node restarts: {restarts:,}. Passed over: {reasons or 'none'}."
+    if used == 0 and Reason.NOT_JSON in live.progress.passed_over:
+        return f"{counts} Each uplink must be on a line of its own: `jq -c '.[]'` does that to a JSON array."
+    return counts
 
 
 def serve_file(live: LiveServer, file: FileIO, out: BinaryIO) -> None:
