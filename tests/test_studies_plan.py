@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import wsn_sim
+from tests.shared import ROOT
 from wsn_sim.cli import main
 from wsn_sim.reporting.studies import recommendation
 from wsn_sim.studies import plan as planning
@@ -207,6 +208,13 @@ def test_a_lossy_link_binds_information_and_cannot_pass_latency_by_omission():
     assert f"lost was {result.table['information_lost'].min():.3g}" in result.binding
     assert plan(max_lost=0.9, set=lossy).best
     assert "of its messages" in plan(max_lost=0.9, max_latency="1 h", set=lossy).binding
+
+
+def test_the_fewest_bits_may_be_many_messages_of_one_bit():
+    machine = ROOT / "scenarios/machine.toml"
+    by_hand = wsn_sim.run(machine, set={"encoder.bits": 1, "encoder.send_fraction": 0.55, "replications": 5})
+    assert by_hand["information_lost"] < 0.12
+    assert plan(machine, max_lost=0.15, minimize="bits").summary["payload_bits"] < by_hand["payload_bits"]
 
 
 def test_batches_grow_as_far_as_the_deadline_allows():

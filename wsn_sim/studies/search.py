@@ -25,6 +25,7 @@ _NEGLIGIBLE = 0.003  # a share of the objective that is not worth another run
 _WORTH_ANOTHER_PASS = 0.02
 _UNRIVALLED = 100.0  # more than any difference between logarithms
 _CLIMBED_AT_ONCE = 2  # of the changes that look promising
+_LAST_STRIDE = 6  # the longest that may end on a ladder's top rung
 _RETRIED = 4  # of the sensors that an earlier step has tried to leave out
 _MOST_TIGHTENING = 1.5  # at one refutation: a margin that is too wide passes over designs that would hold
 
@@ -228,7 +229,9 @@ class Search:
         if below not in tried:
             return max(above - stride, 0)
         if above not in tried:
-            return min(below + stride, top)
+            # Silence tells something too, so a short message that is always sent may be past the best.
+            furthest = top if top - below <= _LAST_STRIDE else (below + top) // 2
+            return min(below + stride, furthest)
         return (below + above) // 2
 
     def _least_objective(self, family: Family, below: int, above: int) -> float:
@@ -246,7 +249,9 @@ class Search:
         saved = self.excess(before) - self.excess(end)
         if paid <= 0 or not math.isfinite(saved):
             return self._objective(end)
-        return self._objective(end) + max(self.excess(end) - 1, 0) * paid / max(saved, _NEGLIGIBLE)
+        by_line = self._objective(end) + max(self.excess(end) - 1, 0) * paid / max(saved, _NEGLIGIBLE)
+        # Near rungs may differ mostly by chance, so there is always the hope that error falls as 1 / cost.
+        return min(by_line, self._objective(end) * max(self.excess(end), 1))
 
     def _should_be_heavier(self, trial: Trial) -> bool:
         if self._is_overloaded(trial):  # unless a heavier rung shows that the load is not to blame

@@ -109,6 +109,9 @@ class Space:
         families = [plain]
         if self._facts.raw_bits > 2 * _SHORT_MESSAGE_BITS:
             families.append(plain.with_value(BITS, _SHORT_MESSAGE_BITS))
+        if not self._frames_cost and self._facts.raw_bits > 1:
+            # Many one-bit messages can beat a few long ones, with no run of single changes between the two.
+            families.append(plain.with_value(BITS, 1))
         if not self._facts.is_spatial:
             families.append(self._family(_THRESHOLDS, "triggered"))
         starts = [candidate for family in families for candidate in self._ends(family)]
