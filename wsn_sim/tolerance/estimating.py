@@ -8,7 +8,7 @@ message that the joint model gave to a reading within the margin,
     P(unheard | silence) = m (1 − q) / (m (1 − q) + q).
 
 The error bar is that of the mixture. The estimate is v, and so within tolerance, unless a message is known to
-be missing, or the node has lost messages before and the second story is now the likelier.
+be missing and the second story is the likelier.
 """
 
 import math
@@ -24,9 +24,7 @@ from wsn_sim.tolerance.routines import routine
 from wsn_sim.tolerance.tables import Records
 from wsn_sim.tolerance.tracking import ANCHOR, ANCHOR_AGE, LOSS, MARGIN, SILENCE, TRUST, VALUE
 
-# An outage gives no warning, so m is more than the share of messages that were lost. It is at least this:
-_LEAST_FOR_ERROR_BAR = 0.25
-_LEAST_FOR_ESTIMATE = 0.1  # which is lower, since moving away from a true silence breaks the tolerance
+_LEAST_UNHEARD = 0.25  # m for a node that has lost little: an outage gives no warning
 _ROUNDED_SD = 3**-0.5  # of a reading that is anywhere within a margin of 1
 _SILENT_SD = 0.45  # of one that has stayed within it, which is more often near the middle
 # The joint model's widths are for any hours, and exact clues. But a silence is broken when there is news.
@@ -132,7 +130,7 @@ def _estimate_channel(
     if known[TRUST] == 1 and known[SILENCE] == 0:
         return held, held_variance
 
-    may_move = known[TRUST] < 1 or known[LOSS] > 0
+    may_move = known[TRUST] < 1
     if may_move or epoch >= state.stale_at:
         state.free_mean, state.free_variance = _free_belief(tables, memory, known[ANCHOR], channel, epoch)
         state.stale_at = epoch + 1 + int(known[SILENCE]) // _KEPT_PART
@@ -140,23 +138,16 @@ def _estimate_channel(
             chance = _chance_within(known[MARGIN], held - state.free_mean, state.free_variance)
             state.least_chance = min(state.least_chance, chance)
     mean = state.free_mean
-    is_likely_unheard = _unheard_chance(known, state.least_chance, _LEAST_FOR_ESTIMATE) > 0.5
-    estimate = mean if may_move and is_likely_unheard else held
+    lost_news = max(known[LOSS], _LEAST_UNHEARD) * (1 - state.least_chance)
+    unheard = 1 - known[TRUST] * state.least_chance / (lost_news + state.least_chance)
+
+    estimate = mean if may_move and unheard > 0.5 else held
     if tables.holds[channel] and anchor_epoch != _UNSEEN:
         estimate = held if known[SILENCE] > 0 else known[ANCHOR]
-
-    unheard = _unheard_chance(known, state.least_chance, _LEAST_FOR_ERROR_BAR)
     if_true = held_variance + (held - estimate) ** 2
     widening = _UNHEARD_WIDENING if tables.noises[channel] > 0 and anchor_epoch != _UNSEEN else 1.0
     if_unheard = widening**2 * state.free_variance + (mean - estimate) ** 2
     return estimate, (1 - unheard) * if_true + unheard * if_unheard
-
-
-@routine
-def _unheard_chance(known: Floats, least_chance: float, least_loss: float) -> float:
-    """P(unheard | silence), or more where a message is known to be missing."""
-    lost_news = max(known[LOSS], least_loss) * (1 - least_chance)
-    return 1 - known[TRUST] * least_chance / (lost_news + least_chance)
 
 
 @routine
