@@ -147,4 +147,5 @@ def within_tolerance_in_the_real_world(network, columns, seed, most_ppm):
 
 
 def test_the_house_stays_within_tolerance_with_drifting_clocks_and_reboots(house):
-    assert within_tolerance_in_the_real_world(*house, seed=0, most_ppm=100) >= 0.99
+    """With this seed the liveliest node starts at an epoch's very edge, and drifts into the one before."""
+    assert within_tolerance_in_the_real_world(*house, seed=3, most_ppm=100) >= 0.995

@@ -16,6 +16,7 @@ from wsn_sim.server import NetworkDesign
 _REMEMBERED_FRAMES = 64
 _REMEMBERED_ELSEWHERE = 4096  # they are noted as they are read, which is well before ours are placed
 _LATE_FRAMES = 3  # in a row, that tell a slow clock from a delay
+_EARLY_FRAMES = 8  # and a fast clock from jitter
 # A frame that is seen again after both of these is no duplicate, but the same words after a reboot.
 _DUPLICATE_EPOCHS = 16
 _DUPLICATE_NS = 600 * 10**9
@@ -67,6 +68,7 @@ class _Elsewhere(NamedTuple):
 class Device:
     shift: int = 0
     late_frames: int = 0
+    early_frames: int = 0
     newest_epoch: int = -1
     newest_time_ns: int = -1
     newest_counter: int = -1
@@ -102,6 +104,7 @@ class Device:
             must_wait = self.newest_epoch >= arrival_epoch and not (is_first or cadence.sends_always)
             epoch = arrival_epoch + must_wait
             self.shift = epoch - label
+            self.early_frames = 0
             self.late_frames = 0
         else:
             epoch = arrival_epoch - age
@@ -132,9 +135,12 @@ class Device:
 
     def _is_out_of_step(self, age: int, ticks: int, is_first: bool, cadence: Cadence) -> bool:
         if age < 0:
-            # Up to half an epoch early is allowed, so that a node near a boundary does not hop to and fro.
+            # A little early is allowed for a while, so that a node near a boundary does not hop to and fro.
             self.late_frames = 0
-            return 2 * (ticks % cadence.period_ns) < cadence.period_ns
+            self.early_frames += 1
+            is_far_early = 2 * (ticks % cadence.period_ns) < cadence.period_ns
+            return is_far_early or self.early_frames >= _EARLY_FRAMES
+        self.early_frames = 0
         if age <= cadence.usual_age:
             self.late_frames = 0
             return False
