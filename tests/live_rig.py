@@ -67,6 +67,19 @@ def numbers(rows):
     )
 
 
+def sent_in(run, summary):
+    """A run's frames, as the nodes of an export would send them."""
+    frames = read_frames(run / "frames.parquet")
+    names = [node["name"] for node in summary["nodes"]]
+    counts = dict.fromkeys(range(len(names)), 0)
+    sent = []
+    for row, (sender, payload) in enumerate(zip(frames.senders, frames.payloads(), strict=True)):
+        counter = counts[sender] if frames.counters is None else int(frames.counters[row])
+        counts[sender] += 1
+        sent.append(Sent(names[sender], frames.arrived_ticks[row] / 1e9, counter, payload, summary["port"]))
+    return sent
+
+
 @dataclass
 class Network:
     folder: Path
@@ -80,16 +93,7 @@ class Network:
         summary = wsn_sim.export(scenario, folder / "export", set=keys).summary
         run = folder / "run"
         wsn_sim.run(scenario, run, set=keys, save_frames=True, save_posteriors=True)
-        frames = read_frames(run / "frames.parquet")
-        names = [node["name"] for node in summary["nodes"]]
-        counts = dict.fromkeys(range(len(names)), 0)
-        sent = []
-        for row, (sender, payload) in enumerate(zip(frames.senders, frames.payloads(), strict=True)):
-            counter = counts[sender] if frames.counters is None else int(frames.counters[row])
-            counts[sender] += 1
-            sent.append(
-                Sent(names[sender], frames.arrived_ticks[row] / 1e9, counter, payload, summary["port"])
-            )
+        sent = sent_in(run, summary)
         if not (run / "estimates.parquet").exists():
             server = np.load(run / "posteriors.npz")["server"]
             return cls(folder / "export", summary, sent, server.reshape(len(server), -1), None)

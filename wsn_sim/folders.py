@@ -18,7 +18,7 @@ from wsn_sim.version import __version__
 
 Folder = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _LEAST_FREE_BYTES = 2**18  # about one page
 _SCRATCH = ".unfinished"
