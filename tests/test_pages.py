@@ -116,6 +116,7 @@ def test_every_chart_is_saved_from_the_page_alone(browser, kind):
                 each.text or "" for each in ElementTree.parse(saving.value.path()).iterfind(".//{*}text")
             ]
             assert words == figure.locator("svg text").all_text_contents()
+            page.wait_for_timeout(150)  # Chromium drops a page's eleventh download within a second
 
 
 @needs_chromium

@@ -81,7 +81,7 @@ def test_each_row_equals_the_same_run():
 
 def test_readings_are_shared_and_sampled_once(monkeypatch):
     sampled, sample = [], World._sample
-    monkeypatch.setattr(World, "_sample", lambda *given: sampled.append(given[1:]) or sample(*given))
+    monkeypatch.setattr(World, "_sample", lambda *given: sampled.append(given[1:3]) or sample(*given))
     result = compare({"encoder.bits": np.arange(1, 5), "seed": [41, 42]}, set={"replications": 2})
     by_readings = result.replications.group_by("seed", "replication").agg(pl.col("kl_prior").n_unique())
     assert by_readings["kl_prior"].to_list() == [1] * 4
