@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import wsn_sim
+from benchmarks import news
 from tests.rig import dotted, figures, lost, prepared
 from tests.shared import ROOT, SHARED, needs_shared
 from wsn_sim.simulation.engine import simulate
@@ -64,25 +65,8 @@ def test_silence_and_packing_save_air_energy_and_battery():
 
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
-    folder, office = tmp_path_factory.mktemp("logs"), SHARED / "data/office-occupancy"
-    room = wsn_sim.fit(
-        SHARED / "data/room-occupancy/Occupancy_Estimation.csv",
-        state="Room_Occupancy_Count",
-        time="Date,Time",
-        node={f"S{k}": f"S{k}_*" for k in range(1, 8)},
-        test_from="2018-01-01",
-        out=folder / "room",
-    )
-    options = {
-        "test": office / "datatest.txt",
-        "state": "Occupancy",
-        "time": "date",
-        "out": folder / "office",
-    }
-    return {
-        "room": room.scenario_path,
-        "office": wsn_sim.fit(office / "datatraining.txt", **options).scenario_path,
-    }
+    folders = SHARED / "data", tmp_path_factory.mktemp("logs")
+    return {"room": news.room(*folders), "office": news.office(*folders)}
 
 
 @needs_shared

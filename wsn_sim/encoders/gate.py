@@ -199,13 +199,16 @@ class Gated(Scheme):
         """Silenced epochs stay whole at the `quantised` stage, since their loss has a stage of its own."""
         stages = self.inner.stages(place, epochs, windows)
         whole = stages.get("rank cut", stages["unlimited"])
-        sends = _GatedNode(self, place).passes(epochs, windows).sends
-        delivered = self.delivered(place, epochs, windows)
-        return stages | {"quantised": np.where(sends[:, None], delivered, whole), "silence": delivered}
+        passes = _GatedNode(self, place).passes(epochs, windows)
+        delivered = self._evidence(place, epochs, windows, passes)
+        return stages | {"quantised": np.where(passes.sends[:, None], delivered, whole), "silence": delivered}
 
     def delivered(self, place: Place, epochs: Ints, windows: Ints) -> Floats:
-        sends, levels = _GatedNode(self, place).passes(epochs, windows)
-        evidence = self.silence[levels]
+        return self._evidence(place, epochs, windows, _GatedNode(self, place).passes(epochs, windows))
+
+    def _evidence(self, place: Place, epochs: Ints, windows: Ints, passes: "_Passes") -> Floats:
+        sends = passes.sends
+        evidence = self.silence[passes.levels]
         if sends.any():
             evidence[sends] = self.inner.delivered(place, epochs[sends], windows[sends])
         return evidence

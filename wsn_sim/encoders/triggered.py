@@ -237,8 +237,7 @@ def _run(
         out.sends[row] = decision != KEEP_SILENT
         if out.sends[row]:
             _write_fields(tables, mirror, state, decision == SEND_NEWS)
-            for field in range(len(state.fields)):
-                out.fields[row, field] = state.fields[field]
+            copy_into(state.fields, out.fields[row])
             _do_as_the_server_will(tables, mirror, state, out.given[row])
             if decision == SEND_NEWS and _drift(state) > pacing.threshold >> 1:
                 _let_go(state)
